@@ -5,6 +5,7 @@ use std::fmt;
 #[non_exhaustive]
 pub enum Error {
     #[error("{}", describe_mlir_failure(step, diagnostics))]
+    #[non_exhaustive]
     Mlir { step: String, diagnostics: Vec<MlirDiagnostic> },
     #[error("LLVM failed: {0}")]
     Llvm(String),
@@ -30,6 +31,7 @@ pub struct MlirDiagnostic {
 
 /// A place in a file. Lines and columns start at 1.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct SourcePosition {
     pub file: String,
     pub line: usize,

@@ -6,8 +6,10 @@
 pub mod cuda;
 mod error;
 mod fatal;
+#[doc(hidden)]
 pub mod host;
 mod llvm;
+#[doc(hidden)]
 pub mod mlir;
 mod observer;
 

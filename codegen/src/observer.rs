@@ -16,9 +16,20 @@ pub enum Stage {
 
 /// How to print MLIR. LLVM IR and assembly have only one form.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct DumpStyle {
     pub generic: bool,
     pub locations: bool,
+}
+
+impl DumpStyle {
+    pub fn generic(self, generic: bool) -> DumpStyle {
+        DumpStyle { generic, ..self }
+    }
+
+    pub fn locations(self, locations: bool) -> DumpStyle {
+        DumpStyle { locations, ..self }
+    }
 }
 
 /// Prints the code as it is now. It costs nothing unless it is called.

@@ -12,6 +12,7 @@ pub mod gpu;
 pub mod kern;
 mod lang;
 pub mod libdevice;
+#[doc(hidden)]
 pub mod library;
 pub mod llvm;
 pub mod math;

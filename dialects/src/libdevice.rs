@@ -17,6 +17,7 @@ pub enum Scalar {
 
 /// One function's name and types.
 #[derive(Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Function {
     /// The name without [`SYMBOL_PREFIX`].
     pub name: &'static str,

@@ -18,8 +18,10 @@ fn is_pointer(ty: Type) -> bool {
 }
 
 /// `rawConstantIndices` of a `getelementptr` whose one index is an operand.
+#[doc(hidden)]
 pub const ONE_DYNAMIC_INDEX: &str = "array<i32: -2147483648>";
 /// `noWrapFlags` of a `getelementptr` that stays inside its allocation.
+#[doc(hidden)]
 pub const IN_BOUNDS: i64 = 3;
 
 const POINTER: Constraint = Constraint::new("a pointer", is_pointer);

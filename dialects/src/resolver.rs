@@ -10,6 +10,7 @@ use crate::{Const, Target, Ty};
 /// A question that cannot be put until types are known. Frontends resolve all other names as they translate.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum Query<'q> {
     /// An attribute of a [`Const::Object`].
     Attribute { object: &'q str, name: &'q str },
@@ -24,14 +25,16 @@ pub enum Query<'q> {
     Getter { receiver: &'q Ty, name: &'q str, target: &'q Target },
 }
 
-/// Answers [`Query`]s.
+/// Answers what cannot be asked until types are known, such as which overload to call. The frontends implement it.
 pub trait Resolver {
     /// `None` if there is no such thing. Functions that the answer names are added to the module at stage `py`.
     /// An error without a location is reported at the op that asked.
+    #[doc(hidden)]
     fn answer(&mut self, rewriter: &mut Rewriter, query: Query) -> Result<Option<Const>>;
 }
 
 /// Knows nothing.
+#[doc(hidden)]
 pub struct NoResolver;
 
 impl Resolver for NoResolver {

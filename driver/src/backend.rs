@@ -99,7 +99,7 @@ fn emit_opencl(module: &Module, _: &Options, stage: Stage, _: &mut dyn Observer)
 
 /// Points at the user's line if MLIR names one.
 pub(crate) fn diagnose(error: codegen::Error) -> Diagnostic {
-    if let codegen::Error::Mlir { step, diagnostics } = &error
+    if let codegen::Error::Mlir { step, diagnostics, .. } = &error
         && let Some(first) = diagnostics.first()
         && let Some(position) = &first.position
     {

@@ -42,6 +42,7 @@ impl CacheKey {
 impl Compilation<'_> {
     /// Covers the module as it is now, the options, the pipeline, this build of Keelback, and libdevice or the host's
     /// processor. Take it after `infer-types`, when the module holds every callee and every global's value.
+    #[doc(hidden)]
     pub fn cache_key(&self) -> CacheKey {
         let module = self.module();
         let text = print(module, module.root(), PrintOptions::default().generic(true).locations(true));

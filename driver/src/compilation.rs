@@ -83,13 +83,15 @@ impl<'a> Compilation<'a> {
     /// Says that the module comes from a compilation that has [advanced past](Compilation::advance_past) this pass.
     ///
     /// A [`Module`] is `Send`, so this is how the rest of the work moves to another thread, without the resolver.
+    #[doc(hidden)]
     pub fn assume_past(&mut self, pass: &str) -> Result<()> {
         self.row_after(pass).map(|end| self.done = end)
     }
 
     /// Makes the rest of the compilation rely on launch facts. The module is past type inference.
+    #[doc(hidden)]
     pub fn assume_facts(&mut self, facts: Facts) -> Result<()> {
-        self.run(&Pipeline::from_iter([Step::new(AssumeFacts { facts })]))
+        self.run(&Pipeline::from_iter([Step::new(AssumeFacts::new(facts))]))
     }
 
     fn end_of(&self, stage: Stage) -> usize {
@@ -142,6 +144,7 @@ impl<'a> Compilation<'a> {
     }
 
     /// Runs the default passes up to and including the first run of `pass`.
+    #[doc(hidden)]
     pub fn advance_past(&mut self, pass: &str) -> Result<&Module> {
         self.advance(self.row_after(pass)?)
     }
@@ -191,7 +194,7 @@ struct Bridge<'i, 'a> {
 impl Observer for Bridge<'_, '_> {
     fn after_step(&mut self, name: &str, stage: codegen::Stage, elapsed: Duration, dump: codegen::Dump<'_>) {
         let print = |options: PrintOptions| {
-            dump(DumpStyle { generic: options.is_generic(), locations: options.has_locations() })
+            dump(DumpStyle::default().generic(options.is_generic()).locations(options.has_locations()))
         };
         let step = OutsideStep::new(name, elapsed);
         let step = match stage {

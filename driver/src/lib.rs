@@ -3,6 +3,9 @@
 //!
 //! It knows nothing of a running Python interpreter.
 //!
+//! What this documentation shows keeps working in later releases. Items marked `#[doc(hidden)]` are there for
+//! Keelback's own crates, and may change in any release.
+//!
 //! ```no_run
 //! use keelback::prelude::*;
 //!
@@ -16,17 +19,22 @@ mod cache;
 mod cli;
 mod compilation;
 mod compiler;
+#[doc(hidden)]
 pub mod debug;
 mod gpu_limits;
 mod pipelines;
-pub mod program;
+mod program;
+#[doc(hidden)]
 pub mod reference;
 mod stage;
 mod upstream;
+#[doc(hidden)]
 pub mod variants;
+#[doc(hidden)]
 pub mod watch;
 
 pub use backend::TargetDef;
+#[doc(hidden)]
 pub use cache::{Cache, CacheKey};
 pub use compilation::{Compilation, Options};
 pub use compiler::{Compiler, CompilerBuilder, Place};
@@ -38,7 +46,7 @@ pub use keelback_opencl as opencl;
 pub use keelback_passes as passes;
 pub use keelback_runtime as runtime;
 pub use pipelines::Row;
-pub use program::{Artifact, KernelError, Program};
+pub use program::{Argument, ArrayArgument, Artifact, KernelError, Program};
 pub use stage::Stage;
 
 /// What most patterns, passes and dialects need.

@@ -9,5 +9,6 @@ mod suite;
 
 #[doc(hidden)]
 pub use insta;
+#[doc(hidden)]
 pub use snapshot::stages;
 pub use suite::Suite;

@@ -27,6 +27,8 @@ impl Pass for InlineAll {
             ir.remove_attr(function, kern::INLINE);
             ir.remove_attr(function, "no_inline");
         }
-        Inline { limit: MOST_OPS }.run(ir, table, cx)
+        let mut inline = Inline::default();
+        inline.limit = MOST_OPS;
+        inline.run(ir, table, cx)
     }
 }

@@ -4,21 +4,27 @@
 
 pub mod analysis;
 pub mod builtins;
+#[doc(hidden)]
 pub mod check;
 pub mod generic;
 mod greedy;
 mod infer;
 pub mod lower;
 mod manager;
+#[doc(hidden)]
 pub mod speed;
+#[doc(hidden)]
 pub mod untyped;
 
 pub use greedy::{PatternPass, PatternSet, apply_patterns};
+#[doc(hidden)]
 pub use infer::InferTypes;
 pub use manager::{
-    Analysis, Anchor, Context, Declared, INTERNAL_ERROR, Instrument, OptionInfo, OutsideStep, Pass, PassInfo,
-    PassRegistry, PassRun, Pipeline, Services, Step,
+    Analysis, Anchor, Context, Declared, Instrument, OptionInfo, OutsideStep, Pass, PassInfo, PassRegistry, PassRun,
+    Pipeline, Step,
 };
+#[doc(hidden)]
+pub use manager::{INTERNAL_ERROR, Services};
 
 /// What [`pass!`] expands to needs these.
 #[doc(hidden)]

@@ -33,10 +33,22 @@ const KERNEL_PIPELINE: &str = "always-inline,globaldce,\
 
 /// The second argument of CUDA's `__launch_bounds__`, and the third, are optional.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct LaunchBounds {
     pub max_threads_per_block: u32,
     pub min_blocks_per_multiprocessor: Option<u32>,
     pub max_blocks_per_cluster: Option<u32>,
+}
+
+impl LaunchBounds {
+    /// From the arguments of `__launch_bounds__`. `None` if there are none.
+    pub fn from_arguments(arguments: &[u32]) -> Option<LaunchBounds> {
+        Some(LaunchBounds {
+            max_threads_per_block: *arguments.first()?,
+            min_blocks_per_multiprocessor: arguments.get(1).copied(),
+            max_blocks_per_cluster: arguments.get(2).copied(),
+        })
+    }
 }
 
 /// What is written into PTX about the source.
@@ -63,6 +75,7 @@ pub struct Options {
     pub launch_bounds: Option<LaunchBounds>,
     pub max_registers: Option<u32>,
     /// Writes PTX 8.1 or later, in which a kernel's parameters may take more than 4 KiB.
+    #[doc(hidden)]
     pub large_parameters: bool,
     pub toolkit: Toolkit,
 }
@@ -93,6 +106,7 @@ impl Options {
 }
 
 /// Compiles the text of the `mlir` stage and returns the text of the stage `until`: PTX for [`Stage::Assembly`].
+#[doc(hidden)]
 pub fn compile(text: &str, options: &Options, until: Stage, observer: &mut dyn Observer) -> Result<String, Error> {
     mlir::with_session(|session| {
         let module = session.parse(text, observer)?;
@@ -125,6 +139,7 @@ pub fn compile(text: &str, options: &Options, until: Stage, observer: &mut dyn O
 }
 
 /// Makes a cubin of PTX with ptxas. Code that calls functions of other files, or has no kernel, must be `relocatable`.
+#[doc(hidden)]
 pub fn assemble(
     ptx: &str,
     options: &Options,

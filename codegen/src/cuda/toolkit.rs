@@ -50,6 +50,7 @@ pub struct Toolkit {
 
 impl Toolkit {
     /// Also looks for NVIDIA's wheels in these folders, such as those of Python's `sys.path`.
+    #[doc(hidden)]
     pub fn with_package_folders(mut self, folders: impl IntoIterator<Item = PathBuf>) -> Self {
         self.package_folders.extend(folders);
         self

@@ -9,6 +9,7 @@ use mlir_sys as sys;
 
 /// One of MLIR's own passes.
 #[derive(Debug)]
+#[non_exhaustive]
 pub struct UpstreamPass {
     /// The name that `mlir-opt` knows it by.
     pub name: &'static str,

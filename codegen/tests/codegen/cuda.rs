@@ -46,11 +46,7 @@ fn square_roots_are_approximate_only_with_fastmath() {
 #[test]
 fn limits_and_lines_reach_the_ptx() {
     let text = ptx(SINE, |options| {
-        options.launch_bounds = Some(LaunchBounds {
-            max_threads_per_block: 128,
-            min_blocks_per_multiprocessor: Some(2),
-            max_blocks_per_cluster: None,
-        });
+        options.launch_bounds = LaunchBounds::from_arguments(&[128, 2]);
         options.max_registers = Some(40);
         options.debug_info = DebugInfo::Lines;
     });

@@ -27,7 +27,8 @@ fn every_listed_pass_runs() {
 fn invalid_ir_is_an_error_at_its_location() {
     let error = run_passes("func.func @f() -> i32 { return loc(\"k.py\":7:2) }", &[], &mut ()).unwrap_err();
     let Error::Mlir { diagnostics, .. } = error else { panic!("{error}") };
-    assert_eq!(diagnostics[0].position, Some(SourcePosition { file: "k.py".into(), line: 7, column: 2 }));
+    let SourcePosition { file, line, column, .. } = diagnostics[0].position.as_ref().unwrap();
+    assert_eq!((file.as_str(), *line, *column), ("k.py", 7, 2));
 }
 
 #[test]

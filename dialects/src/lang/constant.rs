@@ -41,6 +41,7 @@ pub enum Const {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct ConstArray {
     pub dtype: Ty,
     pub shape: Vec<u64>,
@@ -51,6 +52,11 @@ pub struct ConstArray {
 }
 
 impl ConstArray {
+    /// An array in C order.
+    pub fn new(dtype: Ty, shape: Vec<u64>, bytes: Arc<[u8]>) -> ConstArray {
+        ConstArray { dtype, shape, fortran: false, is_record: false, bytes }
+    }
+
     pub fn ty(&self) -> ArrayTy {
         ArrayTy::new(self.dtype.clone(), self.shape.len(), if self.fortran { Layout::F } else { Layout::C })
             .readonly(true)

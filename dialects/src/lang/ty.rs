@@ -61,6 +61,7 @@ pub struct ArrayTy {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct RecordTy {
     pub fields: Vec<Field>,
     pub size: u64,
@@ -69,6 +70,7 @@ pub struct RecordTy {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Field {
     pub name: String,
     pub offset: u64,
@@ -77,12 +79,14 @@ pub struct Field {
 
 /// A namedtuple class.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct TupleClass {
     pub name: String,
     pub fields: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct EnumTy {
     pub name: String,
     /// Whether it is an `IntEnum`, whose members act as numbers.
@@ -115,6 +119,39 @@ impl Signature {
 
     pub fn from_attr(attr: &Attr) -> Option<&'static Signature> {
         attr.as_type()?.decode(Signature::TYPE_NAME)
+    }
+}
+
+impl RecordTy {
+    pub fn new(fields: Vec<Field>, size: u64, aligned: bool) -> RecordTy {
+        RecordTy { fields, size, aligned }
+    }
+}
+
+impl Field {
+    pub fn new(name: impl Into<String>, offset: u64, ty: Ty) -> Field {
+        Field { name: name.into(), offset, ty }
+    }
+}
+
+impl TupleClass {
+    pub fn new(name: impl Into<String>, fields: Vec<String>) -> TupleClass {
+        TupleClass { name: name.into(), fields }
+    }
+}
+
+impl EnumTy {
+    /// A plain `Enum` whose members have numbers as values.
+    pub fn new(name: impl Into<String>, value: Scalar, members: Vec<(String, Attr)>) -> EnumTy {
+        EnumTy { name: name.into(), is_int: false, has_values: true, value, members }
+    }
+
+    pub fn int(self, is_int: bool) -> EnumTy {
+        EnumTy { is_int, ..self }
+    }
+
+    pub fn with_values(self, has_values: bool) -> EnumTy {
+        EnumTy { has_values, ..self }
     }
 }
 

@@ -52,11 +52,7 @@ pub(super) fn with_keywords(options: &Options, entry: Option<&Entry>) -> Options
         Some(Const::Tuple(bounds)) => bounds.iter().map_while(count).collect(),
         one => Vec::from_iter(one.and_then(count)),
     };
-    if let Some(&max_threads_per_block) = bounds.first() {
-        let (min_blocks_per_multiprocessor, max_blocks_per_cluster) = (bounds.get(1).copied(), bounds.get(2).copied());
-        options.cuda.launch_bounds =
-            Some(LaunchBounds { max_threads_per_block, min_blocks_per_multiprocessor, max_blocks_per_cluster });
-    }
+    options.cuda.launch_bounds = LaunchBounds::from_arguments(&bounds);
     options
 }
 

@@ -69,6 +69,7 @@ impl Program {
     }
 
     /// Launch it with a [configured](Program::configure) shape, and the slots that the [module](self) describes.
+    #[doc(hidden)]
     pub fn kernel(&self) -> &Kernel {
         &self.kernel
     }
@@ -79,6 +80,7 @@ impl Program {
 
     /// The user's launch shape, with what this kernel needs beside it.
     #[inline]
+    #[doc(hidden)]
     pub fn configure(&self, mut config: LaunchConfig) -> LaunchConfig {
         if let Some(shape) = &self.info.shape {
             (config.grid, config.block) = (shape.grid(config.grid), shape.block());
@@ -95,17 +97,20 @@ impl Program {
 
     /// A slot that follows those of the arguments.
     #[inline]
+    #[doc(hidden)]
     pub fn last_slot(&self) -> Option<u64> {
         self.last_slot
     }
 
     /// Whether [`Program::take_exception`] should follow each launch.
     #[inline]
+    #[doc(hidden)]
     pub fn can_raise(&self) -> bool {
         self.error_record.is_some()
     }
 
     /// Waits for the stream if the kernel can raise, and gives the first exception since the last call.
+    #[doc(hidden)]
     pub fn take_exception(&self, stream: &Stream) -> Result<Option<KernelError>> {
         let Some(memory) = &self.error_record else { return Ok(None) };
         stream.synchronize()?;

@@ -249,7 +249,7 @@ fn tuple_class(arguments: &Arguments) -> Option<Const> {
         Some(text) => text.replace(',', " ").split_whitespace().map(str::to_owned).collect(),
         None => fields?.items()?.iter().map(field).collect::<Option<_>>()?,
     };
-    Some(Const::TupleClass(Arc::new(TupleClass { name: name?.as_str()?.into(), fields })))
+    Some(Const::TupleClass(Arc::new(TupleClass::new(name?.as_str()?, fields))))
 }
 
 fn numba_type(name: &str, arguments: &Arguments) -> Option<Ty> {

@@ -65,16 +65,8 @@ impl<'f> Interpreter<'f> {
             let member =
                 |(name, number): &(String, Const)| Some((name.clone(), numpy::parts(number, value)?.remove(0)));
             let members = members.iter().map(member).collect::<Option<_>>()?;
-            Some(
-                Const::of_type(Ty::Enum(Arc::new(EnumTy {
-                    name: class.name.to_string(),
-                    is_int,
-                    has_values: true,
-                    value,
-                    members,
-                })))
-                .into(),
-            )
+            let ty = EnumTy::new(class.name.as_str(), value, members).int(is_int);
+            Some(Const::of_type(Ty::Enum(Arc::new(ty))).into())
         };
         Ok(described())
     }
@@ -86,5 +78,5 @@ fn named_tuple(class: &ast::StmtClassDef) -> Option<Const> {
         Some(field.target.as_name_expr().filter(|_| field.value.is_none())?.id.to_string())
     };
     let fields = class.body.iter().filter_map(Stmt::as_ann_assign_stmt).map(field).collect::<Option<_>>()?;
-    Some(Const::TupleClass(Arc::new(TupleClass { name: class.name.to_string(), fields })))
+    Some(Const::TupleClass(Arc::new(TupleClass::new(class.name.as_str(), fields))))
 }

@@ -96,7 +96,7 @@ fn array(elements: impl IntoIterator<Item = Const>, shape: Vec<u64>, scalar: Sca
             bytes.extend(&bits.to_le_bytes()[..width]);
         }
     }
-    let array = ConstArray { dtype: scalar.into(), shape, fortran: false, is_record: false, bytes: bytes.into() };
+    let array = ConstArray::new(scalar.into(), shape, bytes.into());
     Some(Const::Array(Arc::new(array)))
 }
 
@@ -210,7 +210,9 @@ pub(super) fn method(old: &Arc<ConstArray>, name: &str, arguments: &Arguments, f
     }
     let shape = shape(&only.cloned().unwrap_or_else(|| Value::tuple(arguments.positional.clone())))?;
     let fits = arguments.keywords.is_empty() && shape.iter().product::<u64>() == old.shape.iter().product::<u64>();
-    fits.then(|| Const::Array(Arc::new(ConstArray { shape, ..(**old).clone() })))
+    let mut reshaped = ConstArray::clone(old);
+    reshaped.shape = shape;
+    fits.then(|| Const::Array(Arc::new(reshaped)))
 }
 
 pub(super) fn dtype(value: &Value, aligned: bool) -> Option<Ty> {
@@ -243,10 +245,10 @@ fn record(entries: &[Value], aligned: bool) -> Option<Ty> {
         };
         let offset = end.checked_next_multiple_of(if aligned { ty.alignment() } else { 1 })?;
         end = offset.checked_add(ty.size()?)?;
-        fields.push(Field { name, offset, ty });
+        fields.push(Field::new(name, offset, ty));
     }
     let alignment = fields.iter().map(|field| field.ty.alignment()).max().filter(|_| aligned).unwrap_or(1);
-    let record = RecordTy { fields, size: end.checked_next_multiple_of(alignment)?, aligned };
+    let record = RecordTy::new(fields, end.checked_next_multiple_of(alignment)?, aligned);
     // Reading it back holds it to the limits of a type's text.
     Some(Ty::Record(Arc::new(record)).to_string()).filter(|text| text.len() <= MOST_ELEMENTS)?.parse().ok()
 }
@@ -317,8 +319,5 @@ fn limits(name: &str, scalar: Scalar) -> Option<Const> {
         _ => return None,
     };
     let fields = ["min", "max", "eps", "tiny"][..values.len()].iter().map(|&field| field.into()).collect();
-    Some(Const::NamedTuple(
-        Arc::new(TupleClass { name: name.into(), fields }),
-        values.into_iter().collect::<Option<_>>()?,
-    ))
+    Some(Const::NamedTuple(Arc::new(TupleClass::new(name, fields)), values.into_iter().collect::<Option<_>>()?))
 }

@@ -72,13 +72,6 @@ impl Module {
         self.labels.write(&mut text, self.values[value.index()].label);
         text
     }
-
-    /// How `block` is written, such as `^bb3`.
-    pub fn block_text(&self, block: Block) -> String {
-        let mut text = "^".to_owned();
-        self.labels.write(&mut text, self.blocks[block.index()].label);
-        text
-    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

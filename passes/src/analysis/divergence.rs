@@ -91,17 +91,17 @@ impl Divergence {
     }
 
     /// Whether threads may take different ways at the end of the block.
-    pub fn forks_at(&self, block: Block) -> bool {
+    pub(crate) fn forks_at(&self, block: Block) -> bool {
         self.forks.contains(&block)
     }
 
     /// Whether threads may leave the loop with this header after different numbers of rounds.
-    pub fn is_uneven_loop(&self, header: Block) -> bool {
+    pub(crate) fn is_uneven_loop(&self, header: Block) -> bool {
         self.uneven_loops.contains(&header)
     }
 
     /// The first block that all paths from the end of `block` reach; none if they meet only by returning.
-    pub fn meeting_point(&self, block: Block) -> Option<Block> {
+    pub(crate) fn meeting_point(&self, block: Block) -> Option<Block> {
         self.meeting_points.get(&block).copied()
     }
 }

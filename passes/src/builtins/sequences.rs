@@ -287,12 +287,6 @@ fn constant_table(items: &[Val], ty: &Ty) -> Option<Const> {
         .collect::<Option<Vec<_>>>()?
         .into_iter()
         .flat_map(|it| it.to_le_bytes().into_iter().take(size));
-    let array = ConstArray {
-        dtype: ty.clone(),
-        shape: vec![items.len() as u64],
-        fortran: false,
-        is_record: false,
-        bytes: bytes.collect(),
-    };
+    let array = ConstArray::new(ty.clone(), vec![items.len() as u64], bytes.collect());
     Some(Const::Array(array.into()))
 }

@@ -89,7 +89,7 @@ impl Emitter<'_, '_> {
     pub(super) fn characters(&self, text: &Val) -> Result<Val> {
         if let Some(codes) = constant_codes(text) {
             let (shape, bytes) = (vec![codes.len() as u64], codes.iter().flat_map(|code| code.to_le_bytes()).collect());
-            let array = ConstArray { dtype: U32.into(), shape, fortran: false, is_record: false, bytes };
+            let array = ConstArray::new(U32.into(), shape, bytes);
             return self.at_run_time(&Val::literal(Const::Array(array.into())));
         }
         match text.ty() {

@@ -30,6 +30,7 @@ pub struct LaunchInfo {
     /// The places whose exceptions are reported. Without any, there is no error record.
     pub raise_sites: Vec<RaiseSite>,
     /// The first report ends the launch, on the CPU.
+    #[doc(hidden)]
     pub checked: bool,
     /// The functions that must be linked in.
     pub externals: Vec<String>,
@@ -37,11 +38,16 @@ pub struct LaunchInfo {
     /// on CUDA those of a kernel that has more than a module may declare.
     pub shared_bytes: usize,
     /// On the CPU, the entry runs one thread until it waits, instead of a whole block.
+    #[doc(hidden)]
     pub state_machines: bool,
+    #[doc(hidden)]
     pub block_scratch_bytes: usize,
+    #[doc(hidden)]
     pub thread_scratch_bytes: usize,
+    #[doc(hidden)]
     pub deep_stack: bool,
     /// How to launch it, if that is not as its author asks.
+    #[doc(hidden)]
     pub shape: Option<Shape>,
 }
 
@@ -92,6 +98,7 @@ impl LaunchInfo {
         module.attr(module.root(), ATTRIBUTE).and_then(LaunchInfo::from_attr).unwrap_or_default()
     }
 
+    #[doc(hidden)]
     pub fn update(ir: &mut Rewriter, change: impl FnOnce(&mut LaunchInfo)) {
         let mut info = LaunchInfo::read(ir);
         change(&mut info);
@@ -104,10 +111,12 @@ impl LaunchInfo {
     }
 
     /// One line of ASCII, which [`LaunchInfo::from_text`] reads.
+    #[doc(hidden)]
     pub fn to_text(&self) -> String {
         self.to_attr().to_string()
     }
 
+    #[doc(hidden)]
     pub fn from_text(text: &str) -> Option<LaunchInfo> {
         LaunchInfo::from_attr(&parse_attr(text)?)
     }

@@ -92,6 +92,7 @@ impl<'a> Context<'a> {
     }
 
     /// An error if the compilation has none, as when its input is IR text.
+    #[doc(hidden)]
     pub fn resolver(&mut self) -> Result<&mut dyn Resolver> {
         match &mut self.resolver {
             Some(resolver) => Ok(*resolver),
@@ -105,7 +106,7 @@ impl<'a> Context<'a> {
     }
 
     /// Takes `function` from stage `py` to `ssa`, with any passes that other crates have placed there.
-    pub fn run_front(&mut self, ir: &mut Rewriter, function: Op) -> Result<()> {
+    pub(crate) fn run_front(&mut self, ir: &mut Rewriter, function: Op) -> Result<()> {
         self.front.map_or(Ok(()), |front| self.run(ir, function, front))
     }
 

@@ -34,10 +34,12 @@ pub struct OutsideStep<'a> {
 }
 
 impl<'a> OutsideStep<'a> {
+    #[doc(hidden)]
     pub fn new(name: &'a str, elapsed: Duration) -> OutsideStep<'a> {
         OutsideStep { name, elapsed, output: None }
     }
 
+    #[doc(hidden)]
     pub fn with_output(self, extension: &'a str, print: &'a dyn Fn(PrintOptions) -> String) -> OutsideStep<'a> {
         OutsideStep { output: Some((extension, print)), ..self }
     }

@@ -66,8 +66,10 @@ pub struct OptionInfo {
 impl OptionInfo {
     /// The only option of a pass that hands the whole text of its options to another tool.
     #[doc(hidden)]
+    #[doc(hidden)]
     pub const PASSED_ON: OptionInfo = OptionInfo::new("", "");
 
+    #[doc(hidden)]
     #[doc(hidden)]
     pub fn is_passed_on(&self) -> bool {
         self.field.is_empty()
@@ -192,6 +194,7 @@ macro_rules! pass {
     ) => {
         $(#[doc = $doc])+
         #[derive(Clone)]
+        #[non_exhaustive]
         $visibility struct $pass {
             $($(#[doc = $option_doc])+ $visibility $option: $ty,)*
         }

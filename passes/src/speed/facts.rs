@@ -143,6 +143,12 @@ crate::pass! {
     }
 }
 
+impl AssumeFacts {
+    pub fn new(facts: Facts) -> AssumeFacts {
+        AssumeFacts { facts }
+    }
+}
+
 impl Pass for AssumeFacts {
     fn run(&self, ir: &mut Rewriter, _: Op, _: &mut Context) -> keelback_ir::Result<()> {
         let kernel = kern::entry_function(ir).filter(|&entry| ir.attr(entry, kern::KERNEL).is_some());

@@ -70,11 +70,7 @@ fn options_of(keywords: &Bound<'_, PyDict>, target: &str) -> PyResult<(Options, 
     jit.max_registers = get("max_registers")?.map(|count| count.extract()).transpose()?.filter(|count| *count > 0);
     options.cuda.max_registers = jit.max_registers;
     let bounds: Vec<u32> = get("launch_bounds")?.map(|bounds| bounds.extract()).transpose()?.unwrap_or_default();
-    options.cuda.launch_bounds = bounds.first().map(|&max_threads_per_block| LaunchBounds {
-        max_threads_per_block,
-        min_blocks_per_multiprocessor: bounds.get(1).copied(),
-        max_blocks_per_cluster: bounds.get(2).copied(),
-    });
+    options.cuda.launch_bounds = LaunchBounds::from_arguments(&bounds);
     let path = keywords.py().import("sys")?.getattr("path")?;
     let folders = path.try_iter()?.filter_map(|entry| entry.ok()?.extract::<PathBuf>().ok());
     options.cuda.toolkit = Toolkit::default().with_package_folders(folders);

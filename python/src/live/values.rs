@@ -86,7 +86,9 @@ fn array(array: &Bound<'_, PyAny>, is_record: bool) -> PyResult<Const> {
         if native.eq(array.getattr("dtype")?)? { array.clone() } else { array.call_method1("astype", (native,))? };
     let bytes = array.call_method1("tobytes", (if fortran { "F" } else { "C" },))?;
     let (shape, bytes) = (array.getattr("shape")?.extract()?, bytes.cast::<PyBytes>()?.as_bytes().into());
-    Ok(Const::Array(Arc::new(ConstArray { dtype, shape, fortran, is_record, bytes })))
+    let mut constant = ConstArray::new(dtype, shape, bytes);
+    (constant.fortran, constant.is_record) = (fortran, is_record);
+    Ok(Const::Array(Arc::new(constant)))
 }
 
 /// One of our stubs, a module that the compiler knows, or a function or class of such a module.

@@ -20,7 +20,7 @@ fn remembered(py: Python<'_>) -> &Bound<'_, PyDict> {
 pub(crate) fn tuple_class(class: &Bound<'_, PyAny>) -> Option<Arc<TupleClass>> {
     let class = class.cast::<PyType>().ok().filter(|class| class.is_subclass_of::<PyTuple>().unwrap_or(false))?;
     let fields = class.getattr("_fields").ok()?.extract().ok()?;
-    let described = TupleClass { name: class.name().ok()?.to_string(), fields };
+    let described = TupleClass::new(class.name().ok()?.to_string(), fields);
     remembered(class.py()).set_item(format!("{described:?}"), class).ok()?;
     Some(Arc::new(described))
 }
@@ -77,7 +77,7 @@ pub(super) fn enum_ty(class: &Bound<'_, PyType>) -> PyResult<Option<Ty>> {
     };
     let members = named.iter().map(|(name, number)| Ok((name.clone(), attr(number)?))).collect::<PyResult<_>>()?;
     let is_int = class.is_subclass_of::<pyo3::types::PyInt>()?;
-    let ty = Ty::Enum(Arc::new(EnumTy { name, is_int, has_values, value, members }));
+    let ty = Ty::Enum(Arc::new(EnumTy::new(name, value, members).int(is_int).with_values(has_values)));
     remembered(py).set_item(ty.to_string(), class)?;
     Ok(Some(ty))
 }

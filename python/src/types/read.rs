@@ -125,14 +125,11 @@ pub(crate) fn ty_of_dtype(dtype: &Bound<'_, PyAny>) -> PyResult<Ty> {
     if let Some(names) = dtype.getattr("names")?.extract::<Option<Vec<String>>>()? {
         let field = |name: String| {
             let entry = dtype.getattr("fields")?.get_item(&name)?;
-            Ok(Field { name, ty: ty_of_dtype(&entry.get_item(0)?)?, offset: entry.get_item(1)?.extract()? })
+            Ok(Field::new(name, entry.get_item(1)?.extract()?, ty_of_dtype(&entry.get_item(0)?)?))
         };
         let fields = names.into_iter().map(field).collect::<PyResult<_>>()?;
-        return Ok(Ty::Record(Arc::new(RecordTy {
-            fields,
-            size,
-            aligned: dtype.getattr("isalignedstruct")?.extract()?,
-        })));
+        let aligned = dtype.getattr("isalignedstruct")?.extract()?;
+        return Ok(Ty::Record(Arc::new(RecordTy::new(fields, size, aligned))));
     }
     if !dtype.getattr("isnative")?.is_truthy()? {
         return Err(refuse());

@@ -68,11 +68,11 @@ fn type_of(dtype: &DType) -> Option<Ty> {
             for member in members {
                 // Padding is a field without a name.
                 if !member.name.is_empty() {
-                    fields.push(Field { name: member.name.clone(), offset: size, ty: type_of(&member.dtype)? });
+                    fields.push(Field::new(&member.name, size, type_of(&member.dtype)?));
                 }
                 size = size.checked_add(member.dtype.num_bytes()? as u64)?;
             }
-            Some(Ty::Record(Arc::new(RecordTy { fields, size, aligned: false })))
+            Some(Ty::Record(Arc::new(RecordTy::new(fields, size, false))))
         }
     }
 }

@@ -105,7 +105,7 @@ impl<'a> Builder<'a> {
     pub(super) fn assume(&mut self, facts: Facts) -> bool {
         let typing = self.rows.iter().position(|row| row.step.name() == INFER_TYPES);
         let Some(typing) = typing.filter(|&row| row >= self.first) else { return false };
-        let row = Row::optional(Stage::Typed, AssumeFacts { facts });
+        let row = Row::optional(Stage::Typed, AssumeFacts::new(facts));
         if self.rows[typing + 1].step.name() == row.step.name() {
             self.rows[typing + 1] = row;
         } else {

@@ -13,7 +13,7 @@ const POSITIONS: [&str; 4] = ["threadIdx", "blockIdx", "blockDim", "gridDim"];
 
 pub(super) fn define(builtins: &mut Builtins) {
     builtins.add_each("cuda.*", &POSITIONS.join(" "), |em, call| {
-        let class = Arc::new(TupleClass { name: "Dim3".into(), fields: AXES.map(String::from).into() });
+        let class = Arc::new(TupleClass::new("Dim3", AXES.map(String::from).into()));
         let coordinates = AXES.map(|axis| Val::new(I32, [position(em, call.name(), axis)]));
         Ok(Val::gather(coordinates, |items| Ty::NamedTuple(class, items)))
     });
