@@ -47,6 +47,7 @@ const CMPXCHG_ATTRS: &[AttrDef] =
     &[AttrDef::new("success_ordering", Int), AttrDef::new("failure_ordering", Int), SCOPE];
 const FENCE_ATTRS: &[AttrDef] = &[ORDERING, SCOPE];
 const POSITION: &[AttrDef] = &[AttrDef::new("position", Any)];
+const VARIABLE: &[AttrDef] = &[AttrDef::new("varInfo", Any)];
 const MEMSET_ATTRS: &[AttrDef] = &[AttrDef::new("isVolatile", Any)];
 const ADDRESS_ATTRS: &[AttrDef] = &[AttrDef::new("global_name", Symbol)];
 const ASM_ATTRS: &[AttrDef] =
@@ -84,6 +85,8 @@ keelback_ir::dialect! {
     CALL_INTRINSIC "call_intrinsic" (arguments: ANY.many()) => |op| op.attrs(INTRINSIC_ATTRS).results(SOME);
     /// Stores `new` if memory holds `expected`, and gives the old value and whether it did.
     CMPXCHG "cmpxchg" (address: POINTER, expected: ANY, new: ANY) => |op| op.attrs(CMPXCHG_ATTRS).results(ONE);
+    /// Tells debuggers that the variable `varInfo` lives at this address.
+    DECLARE "intr.dbg.declare" (address: POINTER) => |op| op.attrs(VARIABLE);
     /// One field of a struct.
     EXTRACTVALUE "extractvalue" (container: ANY) => |op| op.attrs(POSITION).results(ONE).is(Traits::PURE);
     /// Orders memory accesses.

@@ -62,6 +62,8 @@ keelback_ir::dialect! {
     LOAD "load" (cell: A_CELL) => |op| op.results(GIVES_OBJECT).is(Traits::READS).syntax("$cell");
     /// Writes a variable.
     STORE "store" (cell: A_CELL, value: AN_OBJECT) => |op| op.syntax("$cell = $value");
+    /// Tells debuggers that a variable now holds this value. The attributes are those of `kern.mark`.
+    MARK "mark" (value: AN_OBJECT) => |op| op.attrs(NAME).syntax("$name = $value");
     /// The value of an unset variable. Where it meets a set one it is zero; any other use is an error.
     UNDEF "undef" () => |op| op.attrs(NAME).results(GIVES_OBJECT).is(Traits::PURE).syntax("$name");
     /// A fault in the program, reported unless type inference finds that it is never reached.

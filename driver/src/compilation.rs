@@ -120,7 +120,7 @@ impl<'a> Compilation<'a> {
         self.target.rows[rows]
             .iter()
             .filter(|row| row.required || self.options.optimize)
-            .map(|row| row.step.clone())
+            .flat_map(|row| crate::pipelines::with_debug_info(row, self.target.target, self.options))
             .collect()
     }
 

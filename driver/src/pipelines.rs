@@ -1,7 +1,10 @@
 //! The default pipelines, as tables. A target's is the [`common`] rows, then its own.
 
+use keelback_codegen::cuda::DebugInfo;
+use keelback_dialects::Target;
 use keelback_passes::{InferTypes, Pass, Step, check, generic, lower, speed, untyped};
 
+use crate::Options;
 use crate::Stage::{self, Mlir, Ssa, Typed};
 
 /// One pass of a default pipeline.
@@ -123,4 +126,26 @@ pub(crate) fn opencl() -> Vec<Row> {
         optional::<generic::Canonicalize>(Mlir),
         required::<lower::LowerIntegers>(Mlir),
     ]
+}
+
+/// A row's pass, with those beside it that only debug information needs.
+///
+/// Every target gets the marks, so that a typed module can still be compiled for CUDA.
+pub(crate) fn with_debug_info(row: &Row, target: &Target, options: &Options) -> impl Iterator<Item = Step> + use<> {
+    let has_lines = options.cuda.debug_info != DebugInfo::None;
+    let is_full = options.cuda.debug_info == DebugInfo::Full;
+    let (has_variables, on_cuda) = (is_full && !options.optimize, target.inherits(Target::CUDA));
+    let (before, after) = match row.step.name() {
+        "inline-closures" if has_lines => (Some(Step::of::<untyped::MarkScopes>()), None),
+        "reconstruct-ssa" if has_variables => (Some(Step::of::<untyped::MarkVariables>()), None),
+        "check-bounds" if has_variables && !on_cuda => (Some(Step::of::<lower::LowerMarks>()), None),
+        "lower-arrays" if has_variables && on_cuda => (Some(Step::of::<lower::LowerMarks>()), None),
+        "lower-to-cuda" if has_lines => {
+            let mut describe = lower::DescribeScopes::default();
+            describe.dwarf = has_variables || is_full && !options.cuda.optimize;
+            (None, Some(Step::new(describe)))
+        }
+        _ => (None, None),
+    };
+    [before, Some(row.step.clone()), after].into_iter().flatten()
 }

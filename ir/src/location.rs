@@ -3,6 +3,8 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use crate::Attr;
+
 /// A named text that locations point into.
 #[derive(Debug)]
 pub struct Source {
@@ -88,13 +90,14 @@ struct Place {
     source: Arc<Source>,
     span: Span,
     caller: Loc,
+    scope: Option<Attr>,
 }
 
 impl Loc {
     pub const UNKNOWN: Loc = Loc(None);
 
     pub fn new(source: &Arc<Source>, span: Span) -> Loc {
-        Loc(Some(Arc::new(Place { source: source.clone(), span, caller: Loc::UNKNOWN })))
+        Loc(Some(Arc::new(Place { source: source.clone(), span, caller: Loc::UNKNOWN, scope: None })))
     }
 
     pub fn source(&self) -> Option<&Arc<Source>> {
@@ -121,6 +124,19 @@ impl Loc {
         self.0.as_ref().map(|place| &place.caller).filter(|caller| caller.is_known())
     }
 
+    /// What debug information says of the function that the span lies in. In text it is the metadata of a `fused`
+    /// location. Locations that differ in nothing else are equal.
+    pub fn scope(&self) -> Option<&Attr> {
+        self.0.as_ref()?.scope.as_ref()
+    }
+
+    /// The same span in `scope`, inlined at `caller` if that is known.
+    pub fn in_scope(&self, scope: Attr, caller: Loc) -> Loc {
+        let scoped =
+            |place: &Place| Place { source: place.source.clone(), span: place.span, caller, scope: Some(scope) };
+        Loc(self.0.as_deref().map(scoped).map(Arc::new))
+    }
+
     /// This location, then each call that it was inlined at, innermost first.
     pub fn frames(&self) -> impl Iterator<Item = &Loc> {
         std::iter::successors(Some(self).filter(|loc| loc.is_known()), |loc| loc.caller())
@@ -130,7 +146,12 @@ impl Loc {
     pub fn inlined_at(&self, call: &Loc) -> Loc {
         let frames: Vec<_> = self.frames().filter_map(|frame| frame.0.as_ref()).collect();
         frames.into_iter().rfold(call.clone(), |caller, place| {
-            Loc(Some(Arc::new(Place { source: place.source.clone(), span: place.span, caller })))
+            Loc(Some(Arc::new(Place {
+                source: place.source.clone(),
+                span: place.span,
+                caller,
+                scope: place.scope.clone(),
+            })))
         })
     }
 }

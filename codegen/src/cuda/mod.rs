@@ -1,8 +1,10 @@
 //! From a `gpu.module` to PTX and cubins.
 
 mod arch;
+mod inlined_lines;
 mod libdevice;
 mod narrow_stores;
+mod source_frames;
 mod toolkit;
 
 use std::fs;
@@ -59,7 +61,7 @@ pub enum DebugInfo {
     None,
     /// `.file` and `.loc` lines, for profilers.
     Lines,
-    /// DWARF for functions and lines, for debuggers. With optimisation it is the same as `Lines`, as ptxas refuses both.
+    /// DWARF for functions, lines and variables, for debuggers. With optimisation it is the same as `Lines`, as ptxas refuses both.
     Full,
 }
 
@@ -113,7 +115,8 @@ pub fn compile(text: &str, options: &Options, until: Stage, observer: &mut dyn O
         for pass in CONVERSIONS {
             module.run(pass, Stage::Nvvm, observer)?;
         }
-        if let Some(kind) = options.emission_kind() {
+        // IR that describes its own functions says more than this pass can.
+        if let Some(kind) = options.emission_kind().filter(|_| !text.contains("#llvm.di_subprogram<")) {
             let pass = format!("ensure-debug-info-scope-on-llvm-func{{emission-kind={kind}}}");
             module.run(&pass, Stage::Nvvm, observer)?;
         }
@@ -133,7 +136,7 @@ pub fn compile(text: &str, options: &Options, until: Stage, observer: &mut dyn O
         if until == Stage::Llvm {
             return Ok(unit.print());
         }
-        let emit = || unit.emit_assembly().map(|ptx| narrow_stores::keep_bits(&ptx));
+        let emit = || inlined_lines::emit_ptx(&unit, options).map(|ptx| narrow_stores::keep_bits(&ptx));
         step(observer, "emit-ptx", Stage::Assembly, emit, |ptx, _| ptx.clone())
     })
 }

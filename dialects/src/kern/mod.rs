@@ -76,6 +76,7 @@ const SHUFFLE_ATTRS: &[AttrDef] = &[word("kind", &["index", "up", "down", "xor"]
 const VOTE_ATTRS: &[AttrDef] = &[word("kind", &["all", "any", "uniform", "ballot"])];
 const MATCH_ATTRS: &[AttrDef] = &[word("kind", &["any", "all"])];
 const FENCE_ATTRS: &[AttrDef] = &[word("scope", &["block", "device", "system"])];
+const MARK_ATTRS: &[AttrDef] = &[AttrDef::new("name", AttrKind::Str), AttrDef::new("type", AttrKind::Any)];
 const PRINT_ATTRS: &[AttrDef] = &[AttrDef::new("format", AttrKind::Str)];
 const RAISE_ATTRS: &[AttrDef] = &[AttrDef::new("exception", AttrKind::Any)];
 const LIBDEVICE_ATTRS: &[AttrDef] = &[AttrDef::new("name", AttrKind::Str)];
@@ -209,6 +210,10 @@ keelback_ir::dialect! {
     /// Prints as C's `printf`, with `%lld` and `%llu` for an `i64`, `%f` for an `f64`, `%s` for an address, and `%%`.
     PRINT "print" (arguments: ANY.many()) => |op| op
         .attrs(PRINT_ATTRS).syntax("$format attr-dict {?($arguments : type($arguments))}");
+    /// Tells debuggers that a variable now holds a value of this `!py.type`. A parameter has its number from 1 as `argument`,
+    /// and a variable of an enclosing function has the count of inlined calls in between as `depth`.
+    MARK "mark" (parts: ANY.many()) => |op| op
+        .attrs(MARK_ATTRS).syntax("$name $type attr-dict {?($parts : type($parts))}").verifier(verify::mark);
     /// Ends the thread, from any depth of calls. A kernel with `kern.debug` reports the `#py.exception` to the host.
     /// With `always`, any kernel does. The `details` replace each `{}` in its message.
     RAISE "raise" (details: I64.many()) => |op| op.attrs(RAISE_ATTRS).is(Traits::TERMINATOR).syntax("$exception {?($details)}");

@@ -81,3 +81,9 @@ pub(super) fn libdevice(module: &Module, op: Op) -> Verdict {
     let fits = module.types(module.operands(op)) == inputs && module.types(module.results(op)) == results;
     require(fits, || format!("'{name}' has type ({}) -> ({})", Separated(&inputs), Separated(&results)))
 }
+
+pub(super) fn mark(module: &Module, op: Op) -> Result<(), String> {
+    let ty = module.attr(op, "type").and_then(crate::Ty::from_attr);
+    let fits = ty.is_some_and(|ty| ty.parts() == module.types(module.operands(op)));
+    if fits { Ok(()) } else { Err("needs a '!py.type' whose parts are its operands".into()) }
+}

@@ -290,12 +290,14 @@ impl<'s> Parser<'s> {
                 .iter()
                 .try_rfold(outermost, |call, callee| self.cursor.expect(")").map(|()| callee.inlined_at(&call)))
         } else if self.cursor.eat("fused") {
-            if self.cursor.peek("<") {
-                self.cursor.bracketed()?;
-            }
+            let scope =
+                if self.cursor.eat("<") { self.nested(|parser| parser.list(">", Self::attr))?.pop() } else { None };
             self.cursor.expect("[")?;
             let parts = self.nested(|parser| parser.list("]", Self::loc))?;
-            Ok(parts.into_iter().find(Loc::is_known).unwrap_or_default())
+            Ok(match (scope, &parts[..]) {
+                (Some(scope), [only]) => only.in_scope(scope, only.caller().cloned().unwrap_or_default()),
+                _ => parts.into_iter().find(Loc::is_known).unwrap_or_default(),
+            })
         } else {
             let name = self.cursor.string()?;
             if self.cursor.eat(":") {

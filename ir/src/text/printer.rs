@@ -46,8 +46,11 @@ impl PrintOptions {
 
 /// The text of `op` and all inside it, ending in a newline. An op that breaks its declaration is written generically.
 pub fn print(module: &Module, op: Op, options: PrintOptions) -> String {
-    let mut printer = Printer::new(module, options);
+    let mut printer = Printer { scopes: Some(Default::default()), ..Printer::new(module, options) };
     printer.op(op);
+    let aliases =
+        printer.scopes.iter().flatten().enumerate().map(|(number, text)| format!("#scope{number} = {text}\n"));
+    printer.out.insert_str(0, &aliases.collect::<String>());
     printer.out
 }
 
@@ -91,6 +94,8 @@ pub struct Printer<'m> {
     /// New labels for the few values and blocks whose own are taken.
     renamed: FxHashMap<Labelled, Label>,
     offsets: Option<Vec<(Op, usize)>>,
+    /// The long scopes of locations, if they may be written once each, as aliases.
+    scopes: Option<indexmap::IndexSet<Attr, rustc_hash::FxBuildHasher>>,
 }
 
 impl<'m> Printer<'m> {
@@ -103,6 +108,7 @@ impl<'m> Printer<'m> {
             space: false,
             renamed: Default::default(),
             offsets: None,
+            scopes: None,
         }
     }
 
@@ -375,12 +381,21 @@ impl<'m> Printer<'m> {
             let (Some(source), Some(span)) = (frame.source(), frame.span()) else { break };
             let is_callee = frame.caller().is_some();
             self.text(if is_callee { "callsite(" } else { "" });
+            match (frame.scope(), &mut self.scopes) {
+                (Some(scope @ Attr::Opaque(_)), Some(scopes)) => {
+                    let number = scopes.insert_full(scope.clone()).0;
+                    self.write(format_args!("fused<#scope{number}>["));
+                }
+                (Some(scope), _) => self.write(format_args!("fused<{scope}>[")),
+                (None, _) => {}
+            }
             self.write(format_args!("{}:{}:{}", Quoted(source.name().as_bytes()), span.line, span.column));
             if span.end_line != span.line {
                 self.write(format_args!(" to {}:{}", span.end_line, span.end_column));
             } else if span.end_column != span.column {
                 self.write(format_args!(" to :{}", span.end_column));
             }
+            self.text(if frame.scope().is_some() { "]" } else { "" });
             self.text(if is_callee { " at " } else { "" });
             open += usize::from(is_callee);
         }

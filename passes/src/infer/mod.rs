@@ -6,6 +6,7 @@
 
 mod body;
 mod emit;
+mod mark;
 mod operation;
 mod program;
 mod solve;

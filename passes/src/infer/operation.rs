@@ -1,7 +1,7 @@
 //! What each `py` op does, in terms of builtins.
 
 use keelback_dialects::{Const, Ty, py};
-use keelback_ir::{Diagnostic, Module, Op, Result, Traits, intern};
+use keelback_ir::{Attr, Diagnostic, Module, Op, Result, Traits, intern};
 use smallvec::{SmallVec, smallvec};
 
 use crate::builtins::{Emitter, Val, kind, refuse};
@@ -27,6 +27,8 @@ pub(super) enum Operation {
     HasNext,
     Next,
     Raise(Option<Const>),
+    /// With the op's attributes.
+    Mark(Vec<(&'static str, Attr)>),
 }
 
 pub(super) type Vals = SmallVec<[Val; 1]>;
@@ -66,6 +68,7 @@ impl Operation {
             "py.print" => builtin("builtins.print"),
             "py.raise" => Operation::Raise(None),
             "py.static_raise" => Operation::Raise(Some(constant("value")?)),
+            "py.mark" => Operation::Mark(module.attrs(op).map(|(name, attr)| (name, attr.clone())).collect()),
             "py.var" | "py.load" | "py.store" => return Err("variables must go first: run 'reconstruct-ssa'".into()),
             // An op of another dialect means what the builtin of its name does.
             _ if module.results(op).iter().all(|&result| module.ty(result) == py::OBJECT)
@@ -92,7 +95,7 @@ impl Operation {
     }
 
     pub(super) fn evaluate(&self, em: &Emitter, mut operands: Vec<Val>) -> Result<Vals> {
-        if !matches!(self, Operation::Closure(_)) {
+        if !matches!(self, Operation::Closure(_) | Operation::Mark(_)) {
             operands.iter().try_for_each(|operand| require_defined(operand.ty()))?;
         }
         let result = match self {
@@ -129,6 +132,7 @@ impl Operation {
             Operation::Closure(function) => {
                 Val::object(kind::CLOSURE, std::iter::once(Val::literal(function.clone())).chain(operands))
             }
+            Operation::Mark(attrs) => super::mark::write(em, &operands[0], attrs).map(|()| Val::none())?,
             Operation::Iter => em.iterate(&operands[0])?,
             Operation::HasNext => Val::bool(em.has_next(&operands[0])?),
             Operation::Next => return em.next(&operands[0]).map(|(item, state)| smallvec![item, state]),

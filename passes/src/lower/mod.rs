@@ -9,6 +9,7 @@ mod atomics;
 mod build;
 mod cpu;
 mod cuda;
+mod debug;
 mod integers;
 mod launch;
 mod legal;
@@ -25,6 +26,7 @@ pub use atomics::LowerAtomics;
 pub use cpu::{LowerCpuContext, LowerToCpu, ScheduleThreads, VectorizeThreads};
 #[doc(hidden)]
 pub use cuda::LowerToCuda;
+pub use debug::{DescribeScopes, LowerMarks};
 pub use integers::LowerIntegers;
 use keelback_dialects::kern;
 use keelback_ir::{Module, Op};

@@ -4,12 +4,14 @@ mod closures;
 mod dead_branch_prune;
 mod known;
 mod literal_unroll;
+mod marks;
 mod reconstruct_ssa;
 mod statics;
 
 pub use closures::InlineClosures;
 pub use dead_branch_prune::DeadBranchPrune;
 pub use literal_unroll::LiteralUnroll;
+pub use marks::{MarkScopes, MarkVariables};
 pub use reconstruct_ssa::ReconstructSsa;
 pub use statics::{RewritePrint, StaticBinop, StaticGetitem, StaticRaise, StaticSetitem};
 
