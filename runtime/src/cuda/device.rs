@@ -6,7 +6,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
-use super::api::{self, call, check, fetch, has_status};
+use super::api::{self, call, check, fetch, has_status, status};
 use super::module::CudaModule;
 use super::strided_copy::Copier;
 use crate::backend::{Allocator, Backend, Block, Callback, LoadedModule, RawEvent, RawStream, Resource};
@@ -54,7 +54,7 @@ impl Drop for Entered {
     fn drop(&mut self) {
         if let Some(previous) = self.0 {
             // SAFETY: the context was current on this thread a moment ago.
-            unsafe { sys::cuCtxSetCurrent(previous) };
+            _ = unsafe { call!(cuCtxSetCurrent(previous)) };
         }
     }
 }
@@ -104,8 +104,8 @@ impl Gpu {
         api::PROCESS.check().ok()?;
         let mut handle = 0;
         // SAFETY: the driver is initialized.
-        let found = unsafe { sys::cuCtxGetDevice(&raw mut handle) } == CUresult::CUDA_SUCCESS;
-        devices().ok()?.get(gpus.iter().position(|gpu| found && gpu.handle == handle)?).copied()
+        (unsafe { status!(cuCtxGetDevice(&raw mut handle)) }.ok()? == 0).then_some(())?;
+        devices().ok()?.get(gpus.iter().position(|gpu| gpu.handle == handle)?).copied()
     }
 
     /// The GPU that an address belongs to, when the driver knows the address.
@@ -142,7 +142,7 @@ impl Gpu {
     pub fn clear_current() {
         if Self::current().is_some() {
             // SAFETY: the driver is initialized.
-            unsafe { sys::cuCtxSetCurrent(std::ptr::null_mut()) };
+            _ = unsafe { call!(cuCtxSetCurrent(std::ptr::null_mut())) };
         }
     }
 
@@ -215,7 +215,7 @@ macro_rules! on {
     }};
 }
 
-unsafe extern "C" fn run_callback(_: sys::CUstream, status: CUresult, data: *mut c_void) {
+unsafe extern "C" fn run_callback(_: sys::CUstream, status: u32, data: *mut c_void) {
     // SAFETY: `add_callback` boxed it, and the driver calls this once.
     let callback = unsafe { Box::from_raw(data.cast::<Callback>()) };
     IN_CALLBACK.set(true);
@@ -325,19 +325,20 @@ impl Backend for Gpu {
     }
 
     fn is_capturing(&self, stream: RawStream) -> Result<bool> {
-        let mut status = sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE;
-        on!(self, call!(cuStreamIsCapturing(stream as _, &raw mut status)))?;
-        Ok(status != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE)
+        let mut status = 0u32;
+        on!(self, call!(cuStreamIsCapturing(stream as _, (&raw mut status).cast())))?;
+        Ok(status != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE as u32)
     }
 
     fn add_callback(&self, stream: RawStream, callback: Callback) -> Result<()> {
         let _entered = self.enter()?;
         let data = Box::into_raw(Box::new(callback));
         // Unlike `cuLaunchHostFunc`, this also runs the callback after a fault, so nothing waits for it forever.
-        // SAFETY: `run_callback` takes the box back; when the call fails, the driver has not kept it.
+        // SAFETY: `run_callback` takes the box back; when the call fails, the driver has not kept it. Only the
+        // driver calls it, so it can take any status.
         unsafe {
-            call!(cuStreamAddCallback(stream as _, Some(run_callback), data.cast(), 0))
-                .inspect_err(|_| drop(Box::from_raw(data)))
+            let function = std::mem::transmute::<*const (), sys::CUstreamCallback>(run_callback as *const ());
+            call!(cuStreamAddCallback(stream as _, function, data.cast(), 0)).inspect_err(|_| drop(Box::from_raw(data)))
         }
     }
 

@@ -27,7 +27,7 @@ impl JitSession {
             (CU_JIT_ERROR_LOG_BUFFER, Some(error_log.as_mut_ptr() as usize)),
             (CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, Some(LOG_BYTES)),
             (CU_JIT_MAX_REGISTERS, options.max_registers.map(|count| count as usize)),
-            (CU_JIT_OPTIMIZATION_LEVEL, options.optimization_level.map(|level| level as usize)),
+            (CU_JIT_OPTIMIZATION_LEVEL, options.optimization_level.map(|level| level.min(4) as usize)),
             (CU_JIT_GENERATE_DEBUG_INFO, options.debug_info.then_some(1)),
             (CU_JIT_GENERATE_LINE_INFO, options.line_info.then_some(1)),
             (CU_JIT_LOG_VERBOSE, options.verbose.then_some(1)),

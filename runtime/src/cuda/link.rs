@@ -1,4 +1,5 @@
-//! Links device code into one cubin: with the driver's linker, or with nvJitLink when there is LTO-IR.
+//! Links device code into one cubin: with the driver's linker, or with nvJitLink when there is LTO-IR or the driver
+//! is older than the code.
 
 use std::borrow::Cow;
 use std::ffi::c_char;
@@ -6,12 +7,13 @@ use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use cudarc::driver::sys::{self, CUjitInputType};
+use cudarc::driver::sys::CUjitInputType;
 
 use super::api::call;
 use super::jit::{JitSession, c_string, log_text, terminated};
-use super::toolkit::{Component, function_table, read_output};
-use super::{Gpu, SourceOptions, compile_source};
+use super::nvrtc::compile_for_release;
+use super::toolkit::{Component, Loaded, function_table, newest_release, read_output};
+use super::{Gpu, SourceOptions, driver_version};
 use crate::{Device, Error, JitOptions, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -93,6 +95,9 @@ pub fn link<'a>(device: Device, inputs: &'a [Input], options: &JitOptions) -> Re
     let gpu = Gpu::of(device).map_err(|_| device.backend().unsupported("linking external CUDA code"))?;
     let compute_capability = device.info().compute_capability;
     let lto = inputs.iter().any(|input| input.kind == InputKind::LtoIr);
+    let linker = || NvJitLink::get(newest_release(compute_capability));
+    // No linker reads code of a later release than its own.
+    let release = if lto { linker()?.version().0 } else { newest_release(compute_capability) };
     let mut warnings = Vec::new();
     let mut compile = |input: &Input| {
         let mut source_options = SourceOptions::new(compute_capability);
@@ -100,7 +105,7 @@ pub fn link<'a>(device: Device, inputs: &'a [Input], options: &JitOptions) -> Re
         source_options.include_folders.clone_from(&input.include_folders);
         source_options.flags.extend(options.max_registers.map(|count| format!("-maxrregcount={count}")));
         source_options.flags.extend(options.line_info.then(|| "-lineinfo".to_owned()));
-        let compiled = compile_source(&input.data, &input.name, &source_options)?;
+        let compiled = compile_for_release(release, input, &source_options)?;
         if !compiled.log.is_empty() {
             warnings.push(format!("NVRTC log messages whilst compiling {}:\n\n{}", input.name, compiled.log));
         }
@@ -119,8 +124,14 @@ pub fn link<'a>(device: Device, inputs: &'a [Input], options: &JitOptions) -> Re
     };
     let inputs = inputs.iter().map(prepare).collect::<Result<Vec<_>>>()?;
     let (cubin, log) = match lto {
-        true => link_with_nvjitlink(compute_capability, &inputs, options),
-        false => link_with_driver(gpu, &inputs, options),
+        true => linker()?.link(compute_capability, &inputs, options),
+        false => link_with_driver(gpu, &inputs, options).or_else(|error| {
+            // The driver refuses code from a later minor release, but loads what a newer nvJitLink makes of it.
+            let is_newer = |linker: &&NvJitLink| driver_version().is_ok_and(|driver| linker.version() > driver);
+            let Some(linker) = linker().ok().filter(is_newer) else { return Err(error) };
+            let linked = linker.link(compute_capability, &inputs, options);
+            linked.map_err(|second| Error::Link(format!("{error}\n{second}")))
+        }),
     }?;
     Ok(Linked { cubin, log, warnings })
 }
@@ -154,7 +165,7 @@ fn link_with_driver(gpu: &Gpu, inputs: &[Cow<'_, Input>], options: &JitOptions) 
         }
     });
     // SAFETY: this is the state's last use.
-    unsafe { sys::cuLinkDestroy(state) };
+    _ = unsafe { call!(cuLinkDestroy(state)) };
     match cubin.map_err(|error| jit.explain(error)) {
         Ok(cubin) => Ok((cubin, jit.info_log())),
         Err(error) => Err(Error::Link(error.to_string())),
@@ -163,6 +174,7 @@ fn link_with_driver(gpu: &Gpu, inputs: &[Cow<'_, Input>], options: &JitOptions) 
 
 function_table! {
     NvJitLink in Component::NvJitLink,
+    version = "nvJitLinkVersion" fn(*mut u32, *mut u32);
     create = "nvJitLinkCreate" fn(*mut usize, u32, *const *const c_char);
     destroy = "nvJitLinkDestroy" fn(*mut usize);
     add = "nvJitLinkAddData" fn(usize, u32, *const u8, usize, *const c_char);
@@ -175,52 +187,68 @@ function_table! {
     info_log = "nvJitLinkGetInfoLog" fn(usize, *mut u8);
 }
 
-fn link_with_nvjitlink(
-    (major, minor): (u32, u32),
-    inputs: &[Cow<'_, Input>],
-    options: &JitOptions,
-) -> Result<(Vec<u8>, String)> {
-    static LOADED: OnceLock<NvJitLink> = OnceLock::new();
-    if LOADED.get().is_none() {
-        _ = LOADED.set(NvJitLink::load(&Component::NvJitLink.find()?)?);
+impl NvJitLink {
+    fn get(newest_release: u32) -> Result<&'static Self> {
+        static LOADED: Loaded<NvJitLink> = [const { OnceLock::new() }; _];
+        Component::NvJitLink.get(&LOADED, newest_release, Self::load)
     }
-    let linker = LOADED.wait();
-    let flags = [
-        Some(format!("-arch=sm_{major}{minor}")),
-        Some("-lto".to_owned()),
-        options.max_registers.map(|count| format!("-maxrregcount={count}")),
-        options.optimization_level.map(|level| format!("-O{}", level.min(3))),
-        options.debug_info.then(|| "-g".to_owned()),
-        options.line_info.then(|| "-lineinfo".to_owned()),
-        options.verbose.then(|| "-verbose".to_owned()),
-    ];
-    let flags = flags.into_iter().flatten().map(c_string).collect::<Result<Vec<_>>>()?;
-    let flag_pointers: Vec<_> = flags.iter().map(|flag| flag.as_ptr()).collect();
-    let names = inputs.iter().map(|input| c_string(input.name.as_str())).collect::<Result<Vec<_>>>()?;
-    // The values of `nvJitLinkInputType`.
-    let kind_of = |input: &Input| match input.kind {
-        InputKind::Cubin => 1,
-        InputKind::Ptx | InputKind::Source => 2,
-        InputKind::LtoIr => 3,
-        InputKind::Fatbin => 4,
-        InputKind::Object => 5,
-        InputKind::Archive => 6,
-    };
-    // SAFETY: the strings and data outlive the calls, and the handle is destroyed once, after its last use.
-    unsafe {
-        let mut handle = 0;
-        let created = (linker.create)(&raw mut handle, flag_pointers.len() as u32, flag_pointers.as_ptr()) == 0;
-        if handle == 0 {
-            return Err(Error::Link(format!("nvJitLink cannot link for sm_{major}{minor}; install a newer one")));
-        }
-        let add = |(input, name): (&Cow<'_, Input>, &std::ffi::CString)| {
-            (linker.add)(handle, kind_of(input), input.data.as_ptr(), input.data.len(), name.as_ptr()) == 0
+
+    fn version(&self) -> (u32, u32) {
+        let (mut major, mut minor) = (0, 0);
+        // SAFETY: both pointers are to integers.
+        unsafe { (self.version)(&raw mut major, &raw mut minor) };
+        (major, minor)
+    }
+
+    fn link(
+        &self,
+        (major, minor): (u32, u32),
+        inputs: &[Cow<'_, Input>],
+        options: &JitOptions,
+    ) -> Result<(Vec<u8>, String)> {
+        let flags = [
+            Some(format!("-arch=sm_{major}{minor}")),
+            inputs.iter().any(|input| input.kind == InputKind::LtoIr).then(|| "-lto".to_owned()),
+            options.max_registers.map(|count| format!("-maxrregcount={count}")),
+            // It has no levels in between.
+            options.optimization_level.map(|level| if level == 0 { "-O0" } else { "-O3" }.to_owned()),
+            options.debug_info.then(|| "-g".to_owned()),
+            options.line_info.then(|| "-lineinfo".to_owned()),
+            options.verbose.then(|| "-verbose".to_owned()),
+        ];
+        let flags = flags.into_iter().flatten().map(c_string).collect::<Result<Vec<_>>>()?;
+        let flag_pointers: Vec<_> = flags.iter().map(|flag| flag.as_ptr()).collect();
+        let names = inputs.iter().map(|input| c_string(input.name.as_str())).collect::<Result<Vec<_>>>()?;
+        // The values of `nvJitLinkInputType`.
+        let kind_of = |input: &Input| match input.kind {
+            InputKind::Cubin => 1,
+            InputKind::Ptx | InputKind::Source => 2,
+            InputKind::LtoIr => 3,
+            InputKind::Fatbin => 4,
+            InputKind::Object => 5,
+            InputKind::Archive => 6,
         };
-        let linked = created && inputs.iter().zip(&names).all(add) && (linker.complete)(handle) == 0;
-        let cubin = linked.then(|| read_output(handle, linker.cubin_size, linker.cubin)).flatten();
-        let log = |size, text| log_text(&read_output(handle, size, text).unwrap_or_default());
-        let (errors, info) = (log(linker.error_log_size, linker.error_log), log(linker.info_log_size, linker.info_log));
-        (linker.destroy)(&raw mut handle);
-        cubin.map(|cubin| (cubin, info)).ok_or_else(|| Error::Link(format!("nvJitLink failed:\n{errors}")))
+        // SAFETY: the strings and data outlive the calls, and the handle is destroyed once, after its last use.
+        unsafe {
+            let mut handle = 0;
+            let created = (self.create)(&raw mut handle, flag_pointers.len() as u32, flag_pointers.as_ptr()) == 0;
+            if !created {
+                if handle != 0 {
+                    (self.destroy)(&raw mut handle);
+                }
+                let (release, update) = self.version();
+                let problem = format!("nvJitLink {release}.{update} cannot link for sm_{major}{minor}");
+                return Err(Error::Link(format!("{problem}; install one that knows this GPU")));
+            }
+            let add = |(input, name): (&Cow<'_, Input>, &std::ffi::CString)| {
+                (self.add)(handle, kind_of(input), input.data.as_ptr(), input.data.len(), name.as_ptr()) == 0
+            };
+            let linked = inputs.iter().zip(&names).all(add) && (self.complete)(handle) == 0;
+            let cubin = linked.then(|| read_output(handle, self.cubin_size, self.cubin)).flatten();
+            let log = |size, text| log_text(&read_output(handle, size, text).unwrap_or_default());
+            let (errors, info) = (log(self.error_log_size, self.error_log), log(self.info_log_size, self.info_log));
+            (self.destroy)(&raw mut handle);
+            cubin.map(|cubin| (cubin, info)).ok_or_else(|| Error::Link(format!("nvJitLink failed:\n{errors}")))
+        }
     }
 }

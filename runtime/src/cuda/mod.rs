@@ -14,4 +14,4 @@ pub use device::Gpu;
 pub(crate) use device::devices;
 pub use link::{Input, InputKind, Linked, link};
 pub use nvrtc::{CompiledSource, SourceOptions, compile_source, nvrtc_version};
-pub use toolkit::{Component, add_package_folder};
+pub use toolkit::add_package_folder;

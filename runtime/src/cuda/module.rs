@@ -5,7 +5,7 @@ use std::ptr::null_mut;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use cudarc::driver::sys::{self, CUfunction_attribute as Attribute, CUresult};
+use cudarc::driver::sys::{CUfunction_attribute as Attribute, CUresult};
 use smallvec::SmallVec;
 
 use super::Gpu;
@@ -35,7 +35,7 @@ impl Drop for CudaModule {
     fn drop(&mut self) {
         if let Ok(_entered) = self.gpu.enter() {
             // SAFETY: none of the module's kernels is running or held.
-            unsafe { sys::cuModuleUnload(self.handle as _) };
+            _ = unsafe { call!(cuModuleUnload(self.handle as _)) };
         }
     }
 }

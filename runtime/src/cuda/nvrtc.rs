@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use std::ptr::null;
 use std::sync::OnceLock;
 
+use super::Input;
 use super::jit::{c_string, log_text};
-use super::toolkit::{Component, function_table, read_output};
+use super::toolkit::{Component, Loaded, NEWEST_RELEASE, function_table, newest_release, read_output};
 use crate::{Error, Result};
 
 function_table! {
@@ -28,21 +29,23 @@ function_table! {
 }
 
 impl Nvrtc {
-    /// A failure is not remembered, so that installing the wheel helps a running notebook.
-    fn get() -> Result<&'static Nvrtc> {
-        static LOADED: OnceLock<Nvrtc> = OnceLock::new();
-        if let Some(nvrtc) = LOADED.get() {
-            return Ok(nvrtc);
-        }
-        let path = Component::Nvrtc.find()?;
-        let nvrtc = Nvrtc::load(&path)?;
-        // NVRTC opens this library by name, which finds a wheel's copy only when it is loaded already.
-        let (major, minor) = nvrtc.version();
-        let builtins = path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}"));
-        if builtins.is_file() {
-            std::mem::forget(Component::Nvrtc.load(&builtins)?);
-        }
-        Ok(LOADED.get_or_init(|| nvrtc))
+    fn get(newest_release: u32) -> Result<&'static Nvrtc> {
+        static LOADED: Loaded<Nvrtc> = [const { OnceLock::new() }; _];
+        Component::Nvrtc.get(&LOADED, newest_release, |path| {
+            let nvrtc = Nvrtc::load(path)?;
+            // NVRTC opens this library by name, which finds a wheel's copy only when it is loaded already.
+            let (major, minor) = nvrtc.version();
+            let builtins = path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}"));
+            if builtins.is_file() {
+                std::mem::forget(Component::Nvrtc.load(&builtins)?);
+            }
+            Ok(nvrtc)
+        })
+    }
+
+    /// For code that may never meet this machine's driver. One that suits the driver is only preferred.
+    fn preferred(compute_capability: (u32, u32)) -> Result<&'static Nvrtc> {
+        Self::get(newest_release(compute_capability)).or_else(|error| Self::get(NEWEST_RELEASE).map_err(|_| error))
     }
 
     fn version(&self) -> (u32, u32) {
@@ -66,7 +69,7 @@ impl Nvrtc {
 }
 
 pub fn nvrtc_version() -> Result<(u32, u32)> {
-    Ok(Nvrtc::get()?.version())
+    Ok(Nvrtc::preferred((u32::MAX, 0))?.version())
 }
 
 #[derive(Debug, Clone)]
@@ -92,15 +95,23 @@ impl SourceOptions {
 pub struct CompiledSource {
     /// Relocatable PTX with no final NUL, or LTO-IR.
     pub code: Vec<u8>,
-    /// A relocatable cubin, when NVRTC knows the very architecture. Unlike PTX, a driver older than NVRTC links it.
-    pub cubin: Option<Vec<u8>>,
+    /// A relocatable cubin, when NVRTC knows the very architecture.
+    pub(super) cubin: Option<Vec<u8>>,
     /// NVRTC's warnings.
     pub log: String,
 }
 
 /// `name` is the file name in diagnostics.
 pub fn compile_source(source: &[u8], name: &str, options: &SourceOptions) -> Result<CompiledSource> {
-    let nvrtc = Nvrtc::get()?;
+    compile_with(Nvrtc::preferred(options.compute_capability)?, source, name, options)
+}
+
+/// As [`compile_source`], with an NVRTC of that major version or an earlier one.
+pub(super) fn compile_for_release(release: u32, input: &Input, options: &SourceOptions) -> Result<CompiledSource> {
+    compile_with(Nvrtc::get(release)?, &input.data, &input.name, options)
+}
+
+fn compile_with(nvrtc: &Nvrtc, source: &[u8], name: &str, options: &SourceOptions) -> Result<CompiledSource> {
     let (major, minor) = options.compute_capability;
     let wanted = (major * 10 + minor) as i32;
     let arch = nvrtc.nearest_arch(wanted).ok_or_else(|| {
@@ -109,7 +120,8 @@ pub fn compile_source(source: &[u8], name: &str, options: &SourceOptions) -> Res
     let native = arch == wanted && !options.ltoir;
     let mut flags = vec![format!("-arch={}_{arch}", if native { "sm" } else { "compute" }), "-rdc=true".to_owned()];
     flags.extend(options.ltoir.then(|| "-dlto".to_owned()));
-    let folder_of = |component: Component, depth| Some(component.find().ok()?.ancestors().nth(depth)?.to_owned());
+    let release = nvrtc.version().0;
+    let folder_of = |component: Component, depth| Some(component.search(release)?.ancestors().nth(depth)?.to_owned());
     // Wheels hold only some of the headers; those of cuRAND and other libraries may be in the system's toolkit.
     let system = Some(Path::new("/usr/local/cuda/include")).filter(|folder| folder.is_dir()).map(Path::to_owned);
     let toolkit = [folder_of(Component::Headers, 1), folder_of(Component::CppHeaders, 3), system];

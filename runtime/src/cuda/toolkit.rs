@@ -1,10 +1,11 @@
 //! Finds the parts of a CUDA toolkit that linking needs, in an installed toolkit or in NVIDIA's wheels.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use libloading::Library;
 
+use super::driver_version;
 use crate::{Error, Result};
 
 static PACKAGE_FOLDERS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
@@ -17,13 +18,20 @@ pub fn add_package_folder(folder: PathBuf) {
     }
 }
 
+/// The major versions of CUDA whose libraries we can use, newest first.
+const RELEASES: [u32; 2] = [13, 12];
+pub(super) const NEWEST_RELEASE: u32 = RELEASES[0];
+
+/// The newest major version of CUDA that makes code for such a GPU, and that the driver, if there is one, can load.
+pub(super) fn newest_release(compute_capability: (u32, u32)) -> u32 {
+    let for_gpu = if compute_capability < (7, 5) { 12 } else { NEWEST_RELEASE };
+    driver_version().map_or(for_gpu, |(major, _)| for_gpu.min(major.max(12)))
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Component {
+pub(super) enum Component {
     Nvrtc,
     NvJitLink,
-    /// `libcudadevrt.a`.
-    DeviceRuntime,
     /// `cuda_fp16.h`, which stands for the headers beside it.
     Headers,
     /// `cuda/std/type_traits`, which stands for the C++ library that many of those headers need.
@@ -31,43 +39,64 @@ pub enum Component {
 }
 
 impl Component {
-    /// Its name, its wheel's folder and name, and its file names, newest first.
-    fn description(self) -> (&'static str, &'static str, &'static str, &'static [&'static str]) {
+    /// Its name, and the folder and name of its wheel for CUDA 12.
+    fn description(self) -> (&'static str, &'static str, &'static str) {
         match self {
-            Self::Nvrtc => ("NVRTC", "cuda_nvrtc", "nvidia-cuda-nvrtc-cu12", &["libnvrtc.so.13", "libnvrtc.so.12"]),
-            Self::NvJitLink => {
-                ("nvJitLink", "nvjitlink", "nvidia-nvjitlink-cu12", &["libnvJitLink.so.13", "libnvJitLink.so.12"])
-            }
-            Self::DeviceRuntime => ("libcudadevrt.a", "cuda_runtime", "nvidia-cuda-runtime-cu12", &["libcudadevrt.a"]),
-            Self::Headers => ("cuda_fp16.h", "cuda_runtime", "nvidia-cuda-runtime-cu12", &["cuda_fp16.h"]),
-            Self::CppHeaders => (
-                "libcu++",
-                "cuda_cccl",
-                "nvidia-cuda-cccl-cu12",
-                &["cccl/cuda/std/type_traits", "cuda/std/type_traits"],
-            ),
+            Self::Nvrtc => ("NVRTC", "cuda_nvrtc", "nvidia-cuda-nvrtc-cu12"),
+            Self::NvJitLink => ("nvJitLink", "nvjitlink", "nvidia-nvjitlink-cu12"),
+            Self::Headers => ("cuda_fp16.h", "cuda_runtime", "nvidia-cuda-runtime-cu12"),
+            Self::CppHeaders => ("libcu++", "cuda_cccl", "nvidia-cuda-cccl-cu12"),
         }
     }
 
-    /// Looks in the package folders, `CUDA_HOME`, `CUDA_PATH`, `CONDA_PREFIX`, `/usr/local/cuda` and `/usr`.
-    pub fn find(self) -> Result<PathBuf> {
-        let (name, wheel_folder, wheel, files) = self.description();
+    fn file_name(self, release: u32) -> String {
+        match self {
+            Self::Nvrtc => format!("libnvrtc.so.{release}"),
+            Self::NvJitLink => format!("libnvJitLink.so.{release}"),
+            Self::Headers => "cuda_fp16.h".to_owned(),
+            Self::CppHeaders => format!("{}cuda/std/type_traits", if release >= 13 { "cccl/" } else { "" }),
+        }
+    }
+
+    /// Looks in the package folders, `CUDA_HOME`, `CUDA_PATH`, `CONDA_PREFIX`, `/usr/local/cuda` and `/usr`, passing
+    /// over releases after `newest`.
+    pub(super) fn search(self, newest: u32) -> Option<PathBuf> {
+        let releases = || RELEASES.into_iter().filter(move |&release| release <= newest);
+        let wheel = |release| if release == 12 { self.description().1.to_owned() } else { format!("cu{release}") };
         let packages = PACKAGE_FOLDERS.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let wheels =
-            packages.iter().flat_map(|folder| ["cu13", wheel_folder].map(|part| folder.join("nvidia").join(part)));
+        let wheels = packages
+            .iter()
+            .flat_map(|folder| releases().map(move |release| folder.join("nvidia").join(wheel(release))));
         let variables = ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"].into_iter().filter_map(std::env::var_os);
         let roots = wheels.chain(variables.map(PathBuf::from)).chain(["/usr/local/cuda", "/usr"].map(PathBuf::from));
         let arch = std::env::consts::ARCH;
         let (target, debian) = (format!("targets/{arch}-linux"), format!("lib/{arch}-linux-gnu"));
         let folders = ["lib64", "lib", "include", &format!("{target}/lib"), &format!("{target}/include"), &debian];
-        for root in roots.filter(|root| root.is_absolute()) {
-            let mut paths = files.iter().flat_map(|file| folders.map(|folder| root.join(folder).join(file)));
-            if let Some(path) = paths.find(|path| path.is_file()) {
-                return Ok(path);
-            }
+        roots.filter(|root| root.is_absolute()).find_map(|root| {
+            let places = |release| folders.map(|folder| root.join(folder).join(self.file_name(release)));
+            releases().flat_map(places).find(|path| path.is_file())
+        })
+    }
+
+    fn find(self, newest: u32) -> Result<PathBuf> {
+        self.search(newest).ok_or_else(|| {
+            let (name, _, wheel) = self.description();
+            let too_new = self.search(NEWEST_RELEASE).map(|path| {
+                format!("{} is for CUDA 13, which needs its own driver and sm_75 or newer; ", path.display())
+            });
+            let remedy = format!("run `pip install {wheel}`, or set CUDA_HOME to a CUDA toolkit");
+            Error::MissingComponent { name, remedy: too_new.unwrap_or_default() + &remedy }
+        })
+    }
+
+    /// What `load` makes of the first library that is no newer than `newest`. A failure is not remembered, so that
+    /// installing the wheel helps a running notebook.
+    pub(super) fn get<T>(self, loaded: &Loaded<T>, newest: u32, load: fn(&Path) -> Result<T>) -> Result<&T> {
+        let slot = &loaded[RELEASES.iter().position(|&release| release == newest).unwrap_or(0)];
+        if slot.get().is_none() {
+            _ = slot.set(load(&self.find(newest)?)?);
         }
-        let remedy = format!("run `pip install {wheel}`, or set CUDA_HOME to a CUDA toolkit");
-        Err(Error::MissingComponent { name, remedy })
+        Ok(slot.wait())
     }
 
     pub(super) fn load(self, path: &Path) -> Result<Library> {
@@ -77,10 +106,14 @@ impl Component {
 
     pub(super) fn unusable(self, error: &libloading::Error) -> Error {
         let cause = std::error::Error::source(error).map_or_else(|| error.to_string(), ToString::to_string);
-        let (name, _, wheel, _) = self.description();
-        Error::MissingComponent { name, remedy: format!("the one there is unusable ({cause}); reinstall {wheel}") }
+        let (name, _, wheel) = self.description();
+        let remedy = format!("the one there is damaged or too old ({cause}); run `pip install --upgrade {wheel}`");
+        Error::MissingComponent { name, remedy }
     }
 }
+
+/// A library for each bound on its release.
+pub(super) type Loaded<T> = [OnceLock<T>; RELEASES.len()];
 
 /// Declares a table of a library's functions, each of which returns a status, and `load`, which fills it.
 macro_rules! function_table {
