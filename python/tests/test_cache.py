@@ -1,5 +1,7 @@
 """The disk cache: what it is keyed on, and how it bears with damage, other processes and a full disk."""
 
+import contextlib
+import ctypes
 import os
 import signal
 import subprocess
@@ -10,6 +12,7 @@ import pytest
 from keelback import cuda
 
 pytestmark = pytest.mark.filterwarnings("ignore::keelback.errors.NumbaPerformanceWarning")
+CAP_DAC_OVERRIDE = 1
 
 
 @pytest.fixture(autouse=True)
@@ -94,11 +97,24 @@ def test_a_folder_that_cannot_be_made(folder):
     assert launch() == launch() == (7, False)
 
 
-@pytest.mark.skipif(os.geteuid() == 0, reason="root may write to any folder")
+@contextlib.contextmanager
+def bound_by_permissions():
+    """Root may write to any folder, so this thread does without that capability for a while."""
+    libc, header, held = ctypes.CDLL(None), (ctypes.c_uint32 * 2)(0x20080522, 0), (ctypes.c_uint32 * 6)()
+    assert libc.capget(header, held) == 0
+    fewer = type(held)(held[0] & ~(1 << CAP_DAC_OVERRIDE), *held[1:])
+    assert libc.capset(header, fewer) == 0
+    try:
+        yield
+    finally:
+        libc.capset(header, held)
+
+
 def test_a_read_only_cache_is_still_read(folder):
     launch()
     subprocess.run(["chmod", "-R", "a-w", folder], check=True)
-    assert [launch(), launch(constant=2), launch(constant=2)] == [(7, True), (8, False), (8, False)]
+    with bound_by_permissions():
+        assert [launch(), launch(constant=2), launch(constant=2)] == [(7, True), (8, False), (8, False)]
     subprocess.run(["chmod", "-R", "u+w", folder], check=True)
 
 
