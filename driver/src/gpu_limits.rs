@@ -49,12 +49,18 @@ fn requirement(module: &Module, op: Op) -> Option<(&'static str, u32)> {
         (&nvvm::MATCH, "matching across a warp", 70),
         (&nvvm::NANOSLEEP, "nanosleep", 70),
     ];
+    if module.is(op, &llvm::INLINE_ASM)
+        && module.str_attr(op, "asm_string").is_some_and(|code| code.starts_with("fma.rn.f16 "))
+    {
+        return Some(("a fused multiply-add of float16", 53));
+    }
     newer.into_iter().find(|(def, ..)| module.is(op, def)).map(|(_, what, least)| (what, least))
 }
 
 fn allocated_bytes(module: &Module, op: Op) -> Option<u64> {
-    match module.attr(op, "elem_type").filter(|_| module.is(op, &llvm::ALLOCA))?.as_type()? {
-        Type::Parametric(ty) => ty.body().strip_suffix(" x i8")?.parse().ok(),
-        _ => None,
-    }
+    let Type::Parametric(ty) = module.attr(op, "elem_type").filter(|_| module.is(op, &llvm::ALLOCA))?.as_type()? else {
+        return None;
+    };
+    let size: u64 = ty.body().strip_suffix(" x i8")?.parse().ok()?;
+    size.checked_next_multiple_of(module.int_attr(op, "alignment").unwrap_or(1) as u64)
 }

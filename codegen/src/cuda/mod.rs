@@ -3,11 +3,13 @@
 mod arch;
 mod inlined_lines;
 mod libdevice;
+mod local_swaps;
 mod narrow_stores;
 mod source_frames;
 mod toolkit;
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
 pub use arch::Arch;
@@ -136,7 +138,8 @@ pub fn compile(text: &str, options: &Options, until: Stage, observer: &mut dyn O
         if until == Stage::Llvm {
             return Ok(unit.print());
         }
-        let emit = || inlined_lines::emit_ptx(&unit, options).map(|ptx| narrow_stores::keep_bits(&ptx));
+        let repair = |ptx: String| local_swaps::make_plain(narrow_stores::keep_bits(&ptx));
+        let emit = || inlined_lines::emit_ptx(&unit, options).map(repair);
         step(observer, "emit-ptx", Stage::Assembly, emit, |ptx, _| ptx.clone())
     })
 }
@@ -149,11 +152,11 @@ pub fn assemble(
     relocatable: bool,
     observer: &mut dyn Observer,
 ) -> Result<Vec<u8>, Error> {
-    let ptxas = options.toolkit.find(Component::Ptxas)?;
-    let run = || {
+    let first = options.toolkit.find(Component::Ptxas)?;
+    let run = |ptxas: &Path| {
         let folder = tempfile::tempdir()?;
         fs::write(folder.path().join("kernel.ptx"), ptx)?;
-        let mut command = Command::new(std::path::absolute(&ptxas)?);
+        let mut command = Command::new(std::path::absolute(ptxas)?);
         command.current_dir(&folder).arg(format!("-arch={}", options.arch)).args(["kernel.ptx", "-o", "kernel.cubin"]);
         command.args(relocatable.then_some("-c")).args((!options.optimize).then_some("-O0"));
         command.args(options.emission_kind().map(|kind| if kind == "Full" { "-g" } else { "-lineinfo" }));
@@ -163,8 +166,18 @@ pub fn assemble(
         }
         fs::read(folder.path().join("kernel.cubin")).map(Ok)
     };
-    let cannot_run = |error: std::io::Error| Error::Toolkit(format!("cannot run `{}`: {error}", ptxas.display()));
-    step(observer, "ptxas", Stage::Binary, || run().map_err(cannot_run)?, |_, _| String::new())
+    let cannot_run = |error: std::io::Error| Error::Toolkit(format!("cannot run `{}`: {error}", first.display()));
+    let with_any = || match run(&first).map_err(cannot_run)? {
+        // Each release of CUDA knows only some architectures, and CUDA 13 none before sm_75.
+        Err(Error::Ptxas(log)) if log.contains("option 'gpu-name'") || log.contains("Unsupported .version") => {
+            let mut others = options.toolkit.candidates(Component::Ptxas).filter(|other| *other != first);
+            let (ptxas, arch) = (first.display(), options.arch);
+            let refusal = || Error::Ptxas(format!("{log}\n`{ptxas}` is too old or too new for this code for {arch}"));
+            others.find_map(|other| run(&other).ok()?.ok()).ok_or_else(refusal)
+        }
+        outcome => outcome,
+    };
+    step(observer, "ptxas", Stage::Binary, with_any, |_, _| String::new())
 }
 
 fn target_machine(options: &Options) -> Result<TargetMachine, Error> {
@@ -187,7 +200,7 @@ fn annotate_functions(unit: &Unit<'_>, options: &Options) -> Result<(), Error> {
     let limits = [
         ("nvvm.minctasm", bounds.and_then(|bounds| bounds.min_blocks_per_multiprocessor)),
         ("nvvm.maxclusterrank", cluster),
-        ("nvvm.maxnreg", options.max_registers),
+        ("nvvm.maxnreg", options.max_registers.filter(|&count| count > 0)),
     ];
     for function in unit.definitions() {
         // Any function may hold a barrier, so no call of one may be moved into or out of a branch.

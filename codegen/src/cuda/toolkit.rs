@@ -63,13 +63,19 @@ impl Toolkit {
             let missing = || Error::Toolkit(format!("{variable} names `{}`, which is not a file", path.display()));
             return if path.is_file() { Ok(path) } else { Err(missing()) };
         }
-        let mut candidates = self.roots().flat_map(|root| component.places().iter().map(move |place| root.join(place)));
-        candidates.find(|path| path.is_file()).ok_or_else(|| {
+        self.candidates(component).next().ok_or_else(|| {
             Error::Toolkit(format!(
                 "{name} was not found. Run `pip install nvidia-cuda-nvcc-cu12` in the active Python environment, \
                  set CUDA_HOME to a CUDA toolkit, or set {variable} to the file"
             ))
         })
+    }
+
+    /// Every copy that is installed, best first. There are none when the user has named the file.
+    pub(super) fn candidates(&self, component: Component) -> impl Iterator<Item = PathBuf> {
+        let roots = self.roots().take_while(move |_| path_in(component.variable()).is_none());
+        let paths = roots.flat_map(move |root| component.places().iter().map(move |place| root.join(place)));
+        paths.filter(|path| path.is_file())
     }
 
     /// Toolkits that the user named, then those of Python environments, then the system's.
