@@ -65,6 +65,50 @@ def test_dlpack_refuses_what_it_cannot_describe():
         cuda.device_array(2, "i1,f4")["f1"].__dlpack__()
 
 
+def test_the_read_only_flag_is_passed_on_but_not_enforced():
+    array = cuda.to_device(GRID)
+    view = cuda.as_cuda_array(OnlyInterface(array, data=(array.__cuda_array_interface__["data"][0], True)))[1:]
+    assert view.__cuda_array_interface__["data"][1] is True
+    with pytest.raises(ValueError, match="read-only"):
+        cuda.from_dlpack(view)[0] = 1
+    view[0] = -1
+    assert array[1, 0] == -1
+
+
+def test_dlpack_checks_the_stream_and_the_device():
+    array = cuda.to_device(GRID)
+    with pytest.raises(ValueError, match="None, -1 or a handle, not -2"):
+        array.__dlpack__(stream=-2)
+    on_rocm = OnlyDLPack(array)
+    on_rocm.__dlpack_device__ = lambda: (10, 0)
+    with pytest.raises(BufferError, match="another kind of device"):
+        cuda.from_dlpack(on_rocm)
+
+
+@pytest.mark.parametrize(("version", "name"), [(None, "used_dltensor"), ((1, 0), "used_dltensor_versioned")])
+def test_a_capsule_is_consumed_once(version, name):
+    array = cuda.to_device(GRID)
+    producer, source, capsule = OnlyDLPack(array[0]), weakref.ref(array), array.__dlpack__(max_version=version)
+    producer.__dlpack__ = lambda **_: capsule
+    shared = cuda.from_dlpack(producer)
+    assert f'"{name}"' in repr(capsule)
+    with pytest.raises(BufferError, match="unused tensor"):
+        cuda.from_dlpack(producer)
+    del array, producer
+    assert_array_equal(shared.copy_to_host(), GRID)
+    del shared
+    assert source() is None
+
+
+def test_a_copy_through_dlpack_is_apart_from_its_source():
+    array, stream = cuda.to_device(GRID, stream=cuda.stream()), cuda.stream()
+    producer = OnlyDLPack(array)
+    producer.__dlpack__ = lambda **options: array[:, ::2].__dlpack__(copy=True, **options)
+    copy = cuda.from_dlpack(producer, stream=stream)
+    array[...] = 0
+    assert_array_equal(copy.copy_to_host(), GRID[:, ::2])
+
+
 @pytest.mark.cpu
 def test_numpy_shares_with_the_cpu_target():
     host = GRID.copy()

@@ -1,6 +1,9 @@
 """What is particular to OpenCL: its devices, PyOpenCL, its refusals, and what it has to build from smaller parts."""
 
+import contextlib
 import gc
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -193,3 +196,121 @@ def test_threads_share_the_default_stream_and_have_their_own(target):
 
     with ThreadPoolExecutor(4) as pool:
         assert all(pool.map(work, range(4)))
+
+
+@pytest.fixture
+def cl(target):
+    pytest.importorskip("pyopencl.array")
+    return pytest.importorskip("pyopencl")
+
+
+@contextlib.contextmanager
+def held_back(stream):
+    """Work that is put on the stream meanwhile does not start."""
+    go = threading.Event()
+    stream.add_callback(lambda *_: go.wait(60))
+    try:
+        yield
+    finally:
+        go.set()
+
+
+@only_opencl
+def test_sub_buffers_are_seen_to_overlap(cl):
+    queue, values = opencl.queue(), np.arange(4096, dtype=np.int32)
+    whole = cl.array.to_device(queue, values)
+    parts = [cl.array.Array(queue, 1024, "i4", data=whole.data.get_sub_region(at, 8192)) for at in (0, 1024)]
+    first, second = map(opencl.from_pyopencl, parts)
+    assert second.__cuda_array_interface__["data"][0] - first.__cuda_array_interface__["data"][0] == 1024
+    second[:] = first
+    values[256:1280] = values[:1024].copy()
+    assert_array_equal(whole.get(), values)
+
+
+@only_opencl
+def test_a_read_only_buffer_is_a_read_only_array(cl):
+    flags = cl.mem_flags.READ_ONLY | cl.mem_flags.COPY_HOST_PTR
+    data = cl.Buffer(opencl.context(), flags, hostbuf=np.ones((2, 2)))
+    theirs = cl.array.Array(opencl.queue(), (2, 2), "f8", data=data)
+    assert opencl.from_pyopencl(theirs).copy_to_host().sum() == 4
+    with pytest.raises(errors.TypingError, match="read-?only"):
+        double[1, (2, 2)](theirs)
+
+
+@only_opencl
+def test_no_buffer_is_released_while_a_callback_holds_a_queue(cl):
+    theirs, stream = cl.array.zeros(opencl.queue(), 4, "f4"), cuda.stream()
+    ours = opencl.from_pyopencl(theirs)
+    cuda.synchronize()
+    references = theirs.data.reference_count
+    with held_back(stream):
+        del ours
+        assert theirs.data.reference_count == references
+    deadline = time.monotonic() + 60
+    while theirs.data.reference_count == references and time.monotonic() < deadline:
+        time.sleep(0.01)
+    assert theirs.data.reference_count == references - 1
+
+
+@only_opencl
+def test_a_borrowed_queue_keeps_order_and_is_waited_for(cl):
+    queue = cl.CommandQueue(opencl.context(), properties=cl.command_queue_properties.OUT_OF_ORDER_EXEC_MODE_ENABLE)
+    stream, array = cuda.external_stream(queue.int_ptr), cuda.to_device(np.ones((2, 2)))
+    double[1, (2, 2)](array)
+    cuda.synchronize()
+    earlier = cl.UserEvent(opencl.context())
+    scratch = cl.Buffer(opencl.context(), cl.mem_flags.READ_WRITE, 4)
+    fill = cl.enqueue_fill_buffer(queue, scratch, np.int32(0), 0, 4, wait_for=[earlier])
+    double[1, (2, 2), stream](array)
+    threading.Timer(0.2, earlier.set_status, [cl.command_execution_status.COMPLETE]).start()
+    cuda.synchronize()
+    assert fill.command_execution_status == cl.command_execution_status.COMPLETE
+    assert array.copy_to_host().sum() == 16
+
+
+@only_opencl
+def test_the_owners_stream_waits_for_a_copy_from_its_array(target):
+    class Foreign:
+        def __init__(self, array):
+            self.array, self.__cuda_array_interface__ = array, array.__cuda_array_interface__
+
+    theirs, ours = cuda.stream(), cuda.stream()
+    source, copy = cuda.to_device(np.arange(4), stream=theirs), cuda.device_array(4, np.int64)
+    with held_back(ours):
+        copy.copy_to_device(Foreign(source), stream=ours)
+        assert not theirs.query()
+    assert copy.copy_to_host().tolist() == [0, 1, 2, 3]
+
+
+@only_opencl
+def test_host_memory_has_one_address(target):
+    if cuda.get_current_device().name.decode() not in [it.name for it in opencl.devices() if it.mapped_memory]:
+        pytest.skip("this device does not map host memory")
+    host = np.ones((4, 2))
+    with cuda.mapped(host[:2]) as upper, cuda.mapped(host[2:]):
+        double[1, (2, 2)](upper)
+        cuda.synchronize()
+        assert host[:, 0].tolist() == [2, 2, 1, 1]
+        with pytest.raises(ValueError, match="pinned or mapped already"), cuda.mapped(host[1:]):
+            pass
+
+
+@only_opencl
+def test_text_is_printed_from_literals(target, run_python):
+    script = """
+        import re
+        from keelback import cuda
+
+        @cuda.jit("void(int64)")
+        def kernel(n):
+            print(n > 0, "and", n)
+            print(n > 0, n > 1, n > 2, n > 3, n > 4, n > 5)
+            cuda.threadfence()
+
+        for n in (0, 3):
+            kernel[1, 1](n)
+        cuda.synchronize()
+        assert not re.search(r'[?:] "|kb_print', kernel.inspect_asm(kernel.signatures[0]))
+    """
+    lines = ["False and 0", "False " * 5 + "False", "True and 3", "True True True False False False"]
+    assert run_python(script).stdout.splitlines() == lines

@@ -57,11 +57,13 @@ impl Device {
     }
 
     /// Whether work can still be running after the call that submitted it has returned.
+    #[doc(hidden)]
     pub fn is_asynchronous(self) -> bool {
         self.backend().is_asynchronous()
     }
 
-    /// Memory that the pool keeps for reuse counts as used; see [`Device::trim`].
+    /// Memory that the pool keeps for reuse counts as used.
+    #[doc(hidden)]
     pub fn memory_usage(self) -> Result<MemoryUsage> {
         self.backend().memory_usage()
     }
@@ -72,32 +74,38 @@ impl Device {
     }
 
     /// Like [`Device::synchronize`], and also hands the pool's spare memory back to the system.
+    #[doc(hidden)]
     pub fn trim(self) -> Result<()> {
         self.pool().trim()
     }
 
     /// Whether enough has been dropped that a [`Device::synchronize`] is due. Allocating does that by itself; ask
     /// this to give memory back to other libraries without waiting for the next allocation.
+    #[doc(hidden)]
     pub fn has_excess_memory(self) -> bool {
         self.pool().has_excess()
     }
 
     /// Stops anything from being released, short of running out of memory, until the matching
     /// [`Device::resume_cleanup`]. Calls nest.
+    #[doc(hidden)]
     pub fn defer_cleanup(self) {
         self.pool().defer(1);
     }
 
+    #[doc(hidden)]
     pub fn resume_cleanup(self) {
         self.pool().defer(-1);
     }
 
     /// Tells the pool that its memory may now be used on streams that it has not seen, as when an address is
     /// handed to another library. The first call may wait for the device.
+    #[doc(hidden)]
     pub fn expect_foreign_streams(self) -> Result<()> {
         self.pool().expect_unordered_work()
     }
 
+    #[doc(hidden)]
     pub fn pool_statistics(self) -> PoolStatistics {
         self.pool().statistics()
     }

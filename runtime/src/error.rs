@@ -11,12 +11,15 @@ pub enum Error {
     UnknownTarget(String),
     /// The target's driver or hardware is missing.
     #[error("the {target} target is not available: {reason}")]
+    #[non_exhaustive]
     Unavailable { target: Target, reason: String },
     #[error("there is no {target} device {ordinal}; found {count}")]
+    #[non_exhaustive]
     NoSuchDevice { target: Target, ordinal: usize, count: usize },
     #[error("the {target} target does not support {feature}")]
     Unsupported { target: Target, feature: &'static str },
     #[error("out of memory: cannot allocate {requested} bytes; {free} of {total} bytes are free")]
+    #[non_exhaustive]
     OutOfMemory { requested: usize, free: usize, total: usize },
     /// A grid, block or shared-memory size that the device or the kernel cannot run.
     #[error("invalid launch: {0}")]
@@ -25,6 +28,7 @@ pub enum Error {
     InvalidArgument(String),
     /// A driver call failed. `name` is the driver's name for `code`.
     #[error("call to {call} results in {name}: {description}")]
+    #[non_exhaustive]
     Driver { call: &'static str, code: u32, name: String, description: String },
     /// Loading or linking failed; the text holds the tool's log.
     #[error("{0}")]
@@ -33,6 +37,7 @@ pub enum Error {
     #[error("{0}")]
     Nvrtc(String),
     #[error("{name} was not found; {remedy}")]
+    #[non_exhaustive]
     MissingComponent { name: &'static str, remedy: String },
     /// A kernel stopped with a fault that the target could describe.
     #[error("{0}")]

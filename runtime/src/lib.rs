@@ -18,7 +18,9 @@
 //! ```
 
 mod backend;
+#[doc(hidden)]
 pub mod cpu;
+#[doc(hidden)]
 pub mod cuda;
 mod device;
 mod error;
@@ -26,19 +28,28 @@ mod fork;
 mod launch;
 mod memory;
 mod module;
+#[doc(hidden)]
 pub mod opencl;
 mod pool;
 mod stream;
 mod strided;
 mod target;
 
-pub use cpu::{CpuKernel, CpuLayout, Schedule};
-pub use device::{Device, DeviceInfo, MemoryUsage};
+#[doc(hidden)]
+pub use self::{
+    cpu::{CpuKernel, CpuLayout, Schedule},
+    device::MemoryUsage,
+    memory::IpcHandle,
+    module::{Code, Module},
+    pool::PoolStatistics,
+    stream::Event,
+    strided::{Axis, StridedCopy},
+    target::wants_checks,
+};
+pub use device::{Device, DeviceInfo};
 pub use error::{Error, Result};
 pub use launch::{LaunchConfig, Limits};
-pub use memory::{IpcHandle, Memory, MemoryKind};
-pub use module::{Code, JitOptions, Kernel, KernelAttributes, Module};
-pub use pool::PoolStatistics;
-pub use stream::{Event, Stream};
-pub use strided::{Axis, StridedCopy};
-pub use target::{Choice, Target, choose_target, wants_checks};
+pub use memory::{Memory, MemoryKind};
+pub use module::{JitOptions, Kernel, KernelAttributes};
+pub use stream::Stream;
+pub use target::{Choice, Target, choose_target};

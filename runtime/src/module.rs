@@ -27,7 +27,7 @@ pub struct JitOptions {
     pub optimization_level: Option<u32>,
     pub debug_info: bool,
     pub line_info: bool,
-    /// Keep the compiler's report of registers and memory in [`Module::log`].
+    /// Keep the compiler's report of registers and memory.
     pub verbose: bool,
 }
 
@@ -61,6 +61,7 @@ pub struct Module(Arc<Loaded>);
 
 impl Device {
     /// A failure to compile is [`Error::Link`], with the driver's log.
+    #[doc(hidden)]
     pub fn load(self, code: Code<'_>, options: &JitOptions) -> Result<Module> {
         self.pool().collect_if_due()?;
         Ok(Module(Arc::new(Loaded { device: self, code: Some(self.backend().load(code, options)?) })))
@@ -92,6 +93,7 @@ impl Module {
     }
 
     /// The `CUmodule` on CUDA; zero on the CPU.
+    #[doc(hidden)]
     pub fn handle(&self) -> usize {
         self.code().handle()
     }
@@ -105,6 +107,7 @@ pub struct Kernel {
 }
 
 impl Kernel {
+    #[doc(hidden)]
     pub fn module(&self) -> &Module {
         &self.module
     }
@@ -114,6 +117,7 @@ impl Kernel {
     }
 
     /// The `CUfunction` on CUDA; zero on the CPU.
+    #[doc(hidden)]
     pub fn handle(&self) -> usize {
         self.code.handle()
     }
@@ -145,17 +149,20 @@ impl Kernel {
         stream.synchronize()
     }
 
+    #[doc(hidden)]
     pub fn active_blocks_per_multiprocessor(&self, block_size: u32, dynamic_shared_bytes: u32) -> Result<u32> {
         self.code.active_blocks_per_multiprocessor(block_size, dynamic_shared_bytes)
     }
 
     /// The most blocks that a cooperative launch may have.
+    #[doc(hidden)]
     pub fn max_cooperative_blocks(&self, block_size: u32, dynamic_shared_bytes: u32) -> Result<u32> {
         let per_multiprocessor = self.active_blocks_per_multiprocessor(block_size, dynamic_shared_bytes)?;
         Ok(per_multiprocessor * self.device.info().multiprocessors)
     }
 
     /// The smallest grid, and the block size, that fill the device. A `block_size_limit` of zero is no limit.
+    #[doc(hidden)]
     pub fn best_block_size(&self, dynamic_shared_bytes: u32, block_size_limit: u32) -> Result<(u32, u32)> {
         self.code.best_block_size(dynamic_shared_bytes, block_size_limit)
     }

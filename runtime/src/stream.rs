@@ -34,6 +34,7 @@ impl Device {
     /// # Safety
     /// `handle` names a stream of this device for as long as the result is used.
     #[inline]
+    #[doc(hidden)]
     pub unsafe fn borrow_stream(self, handle: RawStream) -> Result<Stream> {
         // Waiting for the device would break a graph capture, and captured work does not run yet.
         if handle > LEGACY_STREAM && !self.pool().expects_unordered_work() && !self.backend().is_capturing(handle)? {
@@ -46,10 +47,12 @@ impl Device {
     ///
     /// # Safety
     /// No work is put on the result: [`Self::borrow_stream`] gives the stream for that.
+    #[doc(hidden)]
     pub unsafe fn name_stream(self, handle: RawStream) -> Stream {
         Stream { device: self, handle, owned: false }
     }
 
+    #[doc(hidden)]
     pub fn create_event(self, timing: bool) -> Result<Event> {
         Ok(Event { device: self, handle: self.backend().create_event(timing)? })
     }
@@ -62,16 +65,19 @@ impl Stream {
     }
 
     #[inline]
+    #[doc(hidden)]
     pub fn handle(&self) -> RawStream {
         self.handle
     }
 
     #[inline]
+    #[doc(hidden)]
     pub fn is_default(&self) -> bool {
         self.handle <= LEGACY_STREAM
     }
 
     #[inline]
+    #[doc(hidden)]
     pub fn is_same_as(&self, other: &Stream) -> bool {
         self.device == other.device && self.handle.max(LEGACY_STREAM) == other.handle.max(LEGACY_STREAM)
     }
@@ -80,11 +86,13 @@ impl Stream {
         self.device.backend().synchronize_stream(self.handle)
     }
 
+    #[doc(hidden)]
     pub fn is_idle(&self) -> Result<bool> {
         self.device.backend().stream_is_idle(self.handle)
     }
 
     /// Whether the stream is being recorded into a graph, so that its work does not run yet.
+    #[doc(hidden)]
     pub fn is_capturing(&self) -> Result<bool> {
         self.device.backend().is_capturing(self.handle)
     }
@@ -99,6 +107,7 @@ impl Stream {
         self.wait_for_event(&event)
     }
 
+    #[doc(hidden)]
     pub fn wait_for_event(&self, event: &Event) -> Result<()> {
         if event.device.target() != self.device.target() {
             return event.synchronize();
@@ -108,12 +117,14 @@ impl Stream {
 
     /// Runs `callback` on the host after the work now on the stream; later work waits for it. It may run on another
     /// thread, and must not call into the device.
+    #[doc(hidden)]
     pub fn add_callback(&self, callback: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
         self.device.backend().add_callback(self.handle, Box::new(callback))
     }
 
     /// # Safety
     /// Both ranges stay valid until the stream has passed the copy.
+    #[doc(hidden)]
     pub unsafe fn upload(&self, to: u64, from: *const u8, size: usize) -> Result<()> {
         if size == 0 {
             return Ok(());
@@ -124,6 +135,7 @@ impl Stream {
 
     /// # Safety
     /// Both ranges stay valid until the stream has passed the copy.
+    #[doc(hidden)]
     pub unsafe fn download(&self, to: *mut u8, from: u64, size: usize) -> Result<()> {
         if size == 0 {
             return Ok(());
@@ -134,6 +146,7 @@ impl Stream {
 
     /// # Safety
     /// The range stays valid until the stream has passed this call.
+    #[doc(hidden)]
     pub unsafe fn fill(&self, to: u64, byte: u8, size: usize) -> Result<()> {
         if size == 0 {
             return Ok(());
@@ -146,6 +159,7 @@ impl Stream {
     ///
     /// # Safety
     /// Every element of both sides stays valid until the stream has passed the copy.
+    #[doc(hidden)]
     pub unsafe fn copy(&self, copy: &StridedCopy) -> Result<()> {
         if copy.size() == 0 {
             return Ok(());
@@ -183,6 +197,7 @@ impl Event {
         self.device
     }
 
+    #[doc(hidden)]
     pub fn handle(&self) -> RawEvent {
         self.handle
     }

@@ -13,7 +13,8 @@ const RESERVED: &str = "
     pown printf remainder remquo rhadd rint round rsqrt signbit sin sinh sinpi sqrt tan tanh tanpi tgamma trunc";
 /// Each is reserved with any vector size after it.
 const TYPES: &str = "bool char uchar short ushort int uint long ulong half float double quad ulonglong";
-const PREFIXES: &str = "kb_ cl_ as_ abs_ atom_ atomic_ convert_ get_ native_ vload vstore unaligned_";
+const PREFIXES: &str =
+    "kb_ cl_ as_ abs_ atom_ atomic_ convert_ get_ native_ vload vstore unaligned_ memory_order memory_scope";
 const MEMORY_TYPES: &str = "i8 i16 i32 i64 u16 f32 f64";
 
 fn is_reserved(name: &str) -> bool {

@@ -90,10 +90,12 @@ static uint kb_permute_bytes(uint low, uint high, uint selector) {
 }
 
 //: kb_device_fence
+// mem_fence need reach no further than the block, so it is the last resort.
 static void kb_device_fence(void) {
 #ifdef __NV_CL_C_VERSION
-    // NVIDIA's mem_fence reaches no further than the block.
     asm volatile("membar.gl;" ::: "memory");
+#elif __OPENCL_C_VERSION__ == 200 || defined(__opencl_c_atomic_scope_device) && defined(__opencl_c_atomic_order_seq_cst)
+    atomic_work_item_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE, memory_order_seq_cst, memory_scope_device);
 #else
     mem_fence(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
 #endif

@@ -104,8 +104,17 @@ impl DeviceRecord {
 
 impl DeviceArray {
     pub(super) fn allocate(layout: Layout, dtype: &Bound<'_, PyAny>, stream: StreamArgument) -> PyResult<Self> {
+        Self::allocate_on(device::current(dtype.py())?, layout, dtype, stream)
+    }
+
+    pub(super) fn allocate_on(
+        device: keelback_runtime::Device,
+        layout: Layout,
+        dtype: &Bound<'_, PyAny>,
+        stream: StreamArgument,
+    ) -> PyResult<Self> {
         let (py, element) = (dtype.py(), Element::of(dtype)?);
-        let memory = memory::allocate_for_array(py, device::current(py)?, layout.span())?;
+        let memory = memory::allocate_for_array(py, device, layout.span())?;
         let address = memory.get().address.wrapping_add_signed(-layout.extents().0);
         let view = ArrayView::new(memory.get().device, address, layout, element);
         Ok(Self { view, dtype: dtype.clone().unbind(), owner: memory.into_any().unbind(), stream })

@@ -1,10 +1,11 @@
 //! DLPack, both ways: the capsules of versions 0.8 and 1.x, and the table of C functions that 1.2 added.
 
 use std::ffi::{CStr, c_int, c_void};
+use std::mem::offset_of;
 use std::ptr::null_mut;
 
 use keelback_runtime::{Device, Stream, Target};
-use pyo3::exceptions::{PyBufferError, PyTypeError};
+use pyo3::exceptions::{PyBufferError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict};
 use pyo3::{ffi, intern};
@@ -23,9 +24,13 @@ const CUDA_MANAGED: i32 = 13;
 const COMPLEX: u8 = 5;
 const READ_ONLY: u64 = 1;
 const IS_COPIED: u64 = 2;
+/// In place of a stream, asks for no ordering.
+const UNORDERED: isize = -1;
 const VERSION: [u32; 2] = [1, 0];
 const PLAIN: &CStr = c"dltensor";
 const VERSIONED: &CStr = c"dltensor_versioned";
+const USED_PLAIN: &CStr = c"used_dltensor";
+const USED_VERSIONED: &CStr = c"used_dltensor_versioned";
 
 #[repr(C)]
 struct Tensor {
@@ -124,6 +129,32 @@ pub(super) fn device_of(device: Device) -> (i32, i32) {
     (kind, device.info().ordinal as i32)
 }
 
+/// Orders the consumer's stream, if it names one, after the array's. A copy is made on the consumer's.
+fn hand_over<'py>(
+    array: &Bound<'py, DeviceArray>,
+    consumer: Option<usize>,
+    copied: bool,
+) -> PyResult<Bound<'py, DeviceArray>> {
+    let (py, DeviceArray { view, stream, .. }) = (array.py(), array.get());
+    let ours = stream.on(py, view.device)?;
+    let theirs = stream::borrow(py, view.device, consumer.unwrap_or(ours.handle()))?;
+    // A graph cannot depend on work outside it.
+    let order = |later: &Stream, earlier: &Stream| {
+        waiting(
+            py,
+            || if later.is_same_as(earlier) || theirs.is_capturing()? { Ok(()) } else { later.wait_for(earlier) },
+        )
+    };
+    order(&theirs, &ours)?;
+    if !copied {
+        return Ok(array.clone());
+    }
+    let copy = transfer::packed_on(py, array.get(), &theirs)?;
+    // Later writes to the array must not reach the copy.
+    order(&ours, &theirs)?;
+    copy.into_object(py)
+}
+
 pub(super) fn export<'py>(
     array: &Bound<'py, DeviceArray>,
     consumer: Option<isize>,
@@ -132,6 +163,9 @@ pub(super) fn export<'py>(
     copy: Option<bool>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let (py, device) = (array.py(), array.get().view.device);
+    if let Some(stream @ ..UNORDERED) = consumer {
+        return Err(PyValueError::new_err(format!("DLPack's stream must be None, -1 or a handle, not {stream}")));
+    }
     match wanted_device.filter(|&wanted| wanted != device_of(device)) {
         Some((CPU, 0)) if copy != Some(false) => {
             let options = max_version.map(|version| [("max_version", version)].into_py_dict(py)).transpose()?;
@@ -149,8 +183,11 @@ pub(super) fn export<'py>(
         None => {}
     }
     let copied = copy == Some(true);
-    let array =
-        if copied { transfer::packed(py, array.get(), &array.get().stream)?.into_object(py)? } else { array.clone() };
+    waiting(py, || device.expect_foreign_streams())?;
+    // DLPack has no name for an OpenCL queue.
+    let handle =
+        usize::try_from(consumer.unwrap_or(LEGACY_DEFAULT as isize)).ok().filter(|_| !opencl::is_opencl(device));
+    let array = hand_over(array, handle, copied)?;
     let (view, versioned) = (&array.get().view, max_version.is_some_and(|(major, _)| major >= 1));
     let Some((code, bits)) = view.key.element.to_dlpack(py)? else {
         return Err(PyBufferError::new_err(format!("DLPack has no type for {}", array.get().dtype)));
@@ -162,14 +199,8 @@ pub(super) fn export<'py>(
     if view.key.readonly && !versioned {
         return Err(PyBufferError::new_err("DLPack before version 1.0 cannot mark an array as read-only"));
     }
-    waiting(py, || device.expect_foreign_streams())?;
-    // -1 asks for no ordering.
-    if opencl::is_opencl(device) && consumer != Some(-1) {
-        // DLPack has no name for an OpenCL queue.
+    if opencl::is_opencl(device) && consumer != Some(UNORDERED) {
         waiting(py, || device.synchronize())?;
-    } else if let Ok(handle) = usize::try_from(consumer.unwrap_or(LEGACY_DEFAULT as isize)) {
-        let (theirs, ours) = (stream::borrow(py, device, handle)?, array.get().stream.on(py, device)?);
-        waiting(py, || if theirs.is_capturing()? { Ok(()) } else { theirs.wait_for(&ours) })?;
     }
 
     let strides = view.layout.strides.iter().map(|stride| stride / itemsize);
@@ -183,7 +214,7 @@ pub(super) fn export<'py>(
     let (data, byte_offset) = (data as *mut c_void, byte_offset as u64);
     let (ndim, shape, strides) = (shape.len() as i32, shape.as_ptr(), strides.as_ptr());
     let tensor = Tensor { data, device_type, device_id, ndim, code, bits, lanes: 1, shape, strides, byte_offset };
-    let flags = if view.key.readonly { READ_ONLY } else { 0 } | if copied { IS_COPIED } else { 0 };
+    let flags = if view.is_exported_readonly() { READ_ONLY } else { 0 } | if copied { IS_COPIED } else { 0 };
     if versioned {
         let header = Versioned { version: VERSION, context: null_mut(), deleter: Some(delete), flags, tensor };
         into_capsule(py, VERSIONED, Exported { header, _lists: lists, _array: array.unbind() })
@@ -226,7 +257,7 @@ unsafe fn view_of(py: Python<'_>, tensor: &Tensor, device: Device) -> PyResult<(
         // SAFETY: on OpenCL a tensor's data is a buffer.
         return unsafe { opencl::view_of_buffer(py, (tensor.data as usize, tensor.byte_offset), layout, element) };
     }
-    Ok((ArrayView::new(device, tensor.data as u64 + tensor.byte_offset, layout, element), py.None()))
+    Ok((ArrayView::new(device, (tensor.data as u64).wrapping_add(tensor.byte_offset), layout, element), py.None()))
 }
 
 /// An object's memory through its type's table of C functions, and the stream that its library is working on unless
@@ -269,6 +300,37 @@ pub(super) fn describe_quickly(
     }
 }
 
+/// Another library's tensor, which is ours to delete.
+#[pyclass(frozen, module = "keelback._native")]
+struct Taken {
+    header: usize,
+    deleter: Option<unsafe extern "C" fn(usize)>,
+}
+
+impl Taken {
+    /// Takes the tensor over if the capsule has that name, and renames the capsule to say so.
+    ///
+    /// # Safety
+    /// A capsule of that name holds a header whose deleter lies at that offset.
+    unsafe fn from(capsule: &Bound<'_, PyAny>, [name, used]: [&'static CStr; 2], deleter: usize) -> Option<Taken> {
+        // SAFETY: the caller's promise, and the new name is static.
+        unsafe {
+            (ffi::PyCapsule_IsValid(capsule.as_ptr(), name.as_ptr()) == 1).then(|| {
+                let header = ffi::PyCapsule_GetPointer(capsule.as_ptr(), name.as_ptr());
+                ffi::PyCapsule_SetName(capsule.as_ptr(), used.as_ptr());
+                Taken { header: header as usize, deleter: *header.byte_add(deleter).cast() }
+            })
+        }
+    }
+}
+
+impl Drop for Taken {
+    fn drop(&mut self) {
+        // SAFETY: the capsule was renamed, so nothing else calls the deleter.
+        self.deleter.inspect(|delete| unsafe { delete(self.header) });
+    }
+}
+
 pub(super) enum Imported<'py> {
     /// The object owns the memory.
     Device(ArrayView, Bound<'py, PyAny>),
@@ -281,7 +343,10 @@ pub(super) fn import<'py>(object: &Bound<'py, PyAny>, queue: &Stream) -> PyResul
     let py = object.py();
     let (device_type, device_id) = object.call_method0(intern!(py, "__dlpack_device__"))?.extract()?;
     let Some(device) = reaching_device(py, device_type, device_id)? else {
-        return if device_type == CPU { Ok(Imported::Host) } else { Err(interface::on_other_target(queue.device())) };
+        return match device_type {
+            CPU | CUDA_HOST => Ok(Imported::Host),
+            _ => Err(PyBufferError::new_err(interface::on_other_target(queue.device()))),
+        };
     };
     let options = PyDict::new(py);
     if matches!(device_type, CUDA | CUDA_MANAGED) {
@@ -295,24 +360,25 @@ pub(super) fn import<'py>(object: &Bound<'py, PyAny>, queue: &Stream) -> PyResul
         }
         outcome => outcome?,
     };
-    // The capsule keeps its name, so its own destructor frees the tensor when the last user drops it.
-    // SAFETY: the name tells what the capsule holds, and the version is read before the rest.
-    let (view, buffer) = unsafe {
-        let content = |name: &CStr| {
-            let valid = ffi::PyCapsule_IsValid(capsule.as_ptr(), name.as_ptr()) == 1;
-            valid.then(|| ffi::PyCapsule_GetPointer(capsule.as_ptr(), name.as_ptr()))
-        };
-        match (content(VERSIONED).map(<*mut _>::cast::<Versioned>), content(PLAIN)) {
-            (Some(header), _) if (*header).version[0] == VERSION[0] => {
-                let (mut view, buffer) = view_of(py, &(*header).tensor, device)?;
-                view.key.readonly = (*header).flags & READ_ONLY != 0;
-                (view, buffer)
+    let unknown = || PyBufferError::new_err("__dlpack__ did not return an unused tensor of a known version");
+    // SAFETY: the name tells what the capsule holds. Every version has its number and its deleter in the same place,
+    // and the number is read before the rest.
+    let (taken, (view, buffer)) = unsafe {
+        if let Some(taken) = Taken::from(&capsule, [VERSIONED, USED_VERSIONED], offset_of!(Versioned, deleter)) {
+            let header = taken.header as *const Versioned;
+            if (*header).version[0] != VERSION[0] {
+                return Err(unknown());
             }
-            (_, Some(header)) => view_of(py, &(*header.cast::<Plain>()).tensor, device)?,
-            _ => return Err(PyBufferError::new_err("__dlpack__ did not return a tensor of a known version")),
+            let (mut view, buffer) = view_of(py, &(*header).tensor, device)?;
+            view.key.readonly |= (*header).flags & READ_ONLY != 0;
+            (taken, (view, buffer))
+        } else {
+            let taken = Taken::from(&capsule, [PLAIN, USED_PLAIN], offset_of!(Plain, deleter)).ok_or_else(unknown)?;
+            let described = view_of(py, &(*(taken.header as *const Plain)).tensor, device)?;
+            (taken, described)
         }
     };
-    Ok(Imported::Device(view, (capsule, buffer).into_pyobject(py)?.into_any()))
+    Ok(Imported::Device(view, (taken, buffer).into_pyobject(py)?.into_any()))
 }
 
 /// A device array on the memory of `obj`, which has `__dlpack__`, ready for work on `stream`. Nothing is copied.
@@ -324,8 +390,8 @@ pub(super) fn from_dlpack<'py>(obj: &Bound<'py, PyAny>, stream: StreamArgument) 
         return Err(PyTypeError::new_err(format!("{} does not have __dlpack__", obj.get_type())));
     }
     match import(obj, &stream.on(py, device::current(py)?)?)? {
-        Imported::Device(view, capsule) => {
-            DeviceArray { dtype: view.key.element.dtype(py)?.unbind(), view, owner: capsule.unbind(), stream }
+        Imported::Device(view, owner) => {
+            DeviceArray { dtype: view.key.element.dtype(py)?.unbind(), view, owner: owner.unbind(), stream }
                 .into_object(py)
         }
         Imported::Host => Err(PyBufferError::new_err("the array is in host memory; copy it with cuda.to_device")),

@@ -21,7 +21,8 @@ pub(super) fn export<'py>(py: Python<'py>, array: &DeviceArray) -> PyResult<Boun
     description.set_item("shape", tuple(py, &view.layout.shape)?)?;
     description
         .set_item("strides", (view.key.order != Order::C).then(|| tuple(py, &view.layout.strides)).transpose()?)?;
-    description.set_item("data", (if view.layout.size() == 0 { 0 } else { view.address }, view.key.readonly))?;
+    description
+        .set_item("data", (if view.layout.size() == 0 { 0 } else { view.address }, view.is_exported_readonly()))?;
     description.set_item("typestr", dtype.getattr("str")?)?;
     if !dtype.getattr("names")?.is_none()
         && let Ok(fields) = dtype.getattr("descr")
@@ -57,14 +58,17 @@ pub(super) fn parse(description: &Bound<'_, PyAny>) -> PyResult<(ArrayView, Opti
     let strides = optional(intern!(py, "strides"))?.map(|strides| dims_of(&strides, "strides")).transpose()?;
     let shape = dims_of(&required(intern!(py, "shape"))?, "shape")?;
     let layout = Layout::new(shape, strides, element.itemsize.into(), Order::C)?;
-    let address = required(intern!(py, "data"))?.get_item(0)?.extract::<Option<u64>>()?.unwrap_or(0);
+    let data = required(intern!(py, "data"))?;
+    let address = data.get_item(0)?.extract::<Option<u64>>()?.unwrap_or(0);
     if address == 0 && layout.nbytes() > 0 {
         return Err(PyValueError::new_err(
             "__cuda_array_interface__ gives a null address for an array that is not empty",
         ));
     }
     let stream = optional(intern!(py, "stream"))?.map(|stream| stream.extract()).transpose()?;
-    Ok((ArrayView::new(device_holding(py, address)?, address, layout, element), stream))
+    let mut view = ArrayView::new(device_holding(py, address)?, address, layout, element);
+    view.is_marked_readonly = data.get_item(1).and_then(|flag| flag.is_truthy()).unwrap_or(false);
+    Ok((view, stream))
 }
 
 fn device_holding(py: Python<'_>, address: u64) -> PyResult<Device> {
@@ -72,13 +76,13 @@ fn device_holding(py: Python<'_>, address: u64) -> PyResult<Device> {
     match current.target() {
         Target::Cuda if device::devices(py)?.len() > 1 => Ok(Gpu::owning(address).unwrap_or(current)),
         Target::Cuda => Ok(current),
-        _ if Gpu::owning(address).is_some() => Err(on_other_target(current)),
+        _ if Gpu::owning(address).is_some() => Err(PyValueError::new_err(on_other_target(current))),
         _ => Ok(current),
     }
 }
 
-pub(super) fn on_other_target(current: Device) -> PyErr {
-    PyValueError::new_err(format!("the array is on another kind of device, but the target is {}", current.target()))
+pub(super) fn on_other_target(current: Device) -> String {
+    format!("the array is on another kind of device, but the target is {}", current.target())
 }
 
 /// A device array on the memory that `desc` describes. `owner` is kept alive with it. With `sync`, this waits for the
@@ -127,4 +131,22 @@ pub(super) fn device_side<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bo
         return opencl::from_pyopencl(object, StreamArgument(None)).map(Some);
     }
     description_of(object)?.map(|description| from_cuda_array_interface(&description, Some(object), true)).transpose()
+}
+
+/// Makes later work on another library's stream wait for what is now on `stream`, which uses the memory of `object`.
+/// `array` is what [`device_side`] made of that.
+pub(super) fn hand_back(object: &Bound<'_, PyAny>, array: &DeviceArray, stream: &StreamArgument) -> PyResult<()> {
+    let (py, device) = (object.py(), array.view.device);
+    if object.is_instance_of::<DeviceArray>() {
+        return Ok(());
+    }
+    let ours = stream.on(py, device)?;
+    let theirs = match opencl::is_pyopencl_array(object)? {
+        true => opencl::queue_of(object)?.map(|queue| stream::borrow(py, device, queue)),
+        false => array.stream.is_given().then(|| array.stream.on(py, device)),
+    };
+    match theirs.transpose()? {
+        Some(theirs) if config::is_set(py, "CUDA_ARRAY_INTERFACE_SYNC")? => waiting(py, || theirs.wait_for(&ours)),
+        _ => stream::keep_alive(object, &ours),
+    }
 }

@@ -57,18 +57,26 @@ pub(crate) struct ArrayView {
     pub(crate) address: u64,
     pub(crate) layout: Layout,
     pub(crate) key: ArrayKey,
+    /// Its owner's `__cuda_array_interface__` calls it read-only. Exports say so too, but writes are allowed, as
+    /// programs for Numba count on that.
+    is_marked_readonly: bool,
 }
 
 impl ArrayView {
     fn new(device: Device, address: u64, layout: Layout, element: Element) -> Self {
         let (rank, order) = (layout.shape.len() as u8, layout.order());
-        Self { device, address, layout, key: ArrayKey { element, rank, order, readonly: false, is_record: false } }
+        let key = ArrayKey { element, rank, order, readonly: false, is_record: false };
+        Self { device, address, layout, key, is_marked_readonly: false }
+    }
+
+    fn is_exported_readonly(&self) -> bool {
+        self.key.readonly || self.is_marked_readonly
     }
 
     /// Other elements of the same memory.
     fn part(&self, offset: i64, layout: Layout, element: Element) -> Self {
         let mut part = Self::new(self.device, self.address.wrapping_add_signed(offset), layout, element);
-        part.key.readonly = self.key.readonly;
+        (part.key.readonly, part.is_marked_readonly) = (self.key.readonly, self.is_marked_readonly);
         part
     }
 

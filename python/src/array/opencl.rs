@@ -99,12 +99,13 @@ pub(super) unsafe fn view_of_buffer(
         return Ok((ArrayView::new(device, 0, layout, element), py.None()));
     }
     // SAFETY: the caller's promise. The driver refuses a null handle.
-    let memory = waiting(py, || unsafe { accelerator.import(buffer) })?;
+    let (memory, readonly) = waiting(py, || unsafe { accelerator.import(buffer) })?;
     let (low, high) = layout.extents();
     if offset.checked_add_signed(low).is_none() || offset.saturating_add_signed(high) > memory.size() as u64 {
         return Err(PyValueError::new_err(format!("the array does not fit in its buffer of {} bytes", memory.size())));
     }
-    let view = ArrayView::new(device, memory.address() + offset, layout, element);
+    let mut view = ArrayView::new(device, memory.address() + offset, layout, element);
+    view.key.readonly = readonly;
     Ok((view, Py::new(py, MemoryPointer::from(memory))?.into_any()))
 }
 

@@ -93,19 +93,28 @@ impl<'py> HostArray<'py> {
 
 /// Copies between two arrays of one shape and element size.
 fn copy(py: Python<'_>, to: &ArrayView, from: &ArrayView, stream: &StreamArgument) -> PyResult<()> {
+    copy_on(py, to, from, &stream.on(py, to.device)?)
+}
+
+fn copy_on(py: Python<'_>, to: &ArrayView, from: &ArrayView, queue: &Stream) -> PyResult<()> {
     let axis = |((extent, to_stride), &from_stride)| Axis { extent: extent as u64, to_stride, from_stride };
     let axes = to.layout.axes().zip(&from.layout.strides).map(axis);
-    let (copy, queue) =
-        (StridedCopy::new(to.address, from.address, to.layout.itemsize as usize, axes), stream.on(py, to.device)?);
+    let copy = StridedCopy::new(to.address, from.address, to.layout.itemsize as usize, axes);
     // SAFETY: each layout lies within its array, and dropped device memory outlives the work on it.
     waiting(py, || unsafe { queue.copy(&copy) })
 }
 
 /// A copy of `array` in C order.
 pub(super) fn packed(py: Python<'_>, array: &DeviceArray, stream: &StreamArgument) -> PyResult<DeviceArray> {
+    let result = packed_on(py, array, &stream.on(py, array.view.device)?)?;
+    Ok(DeviceArray { stream: stream.clone_ref(py), ..result })
+}
+
+/// The same on the array's own device, whichever is current, with no stream of its own.
+pub(super) fn packed_on(py: Python<'_>, array: &DeviceArray, queue: &Stream) -> PyResult<DeviceArray> {
     let layout = Layout::contiguous(array.view.layout.shape.clone(), array.view.layout.itemsize, Order::C);
-    let result = DeviceArray::allocate(layout, array.dtype.bind(py), stream.clone_ref(py))?;
-    copy(py, &result.view, &array.view, stream).map(|()| result)
+    let result = DeviceArray::allocate_on(array.view.device, layout, array.dtype.bind(py), StreamArgument(None))?;
+    copy_on(py, &result.view, &array.view, queue).map(|()| result)
 }
 
 /// The values of any device array, in a new NumPy array that is ready to use.
@@ -194,7 +203,8 @@ pub(super) fn copy_to_device(array: &DeviceArray, from: &Bound<'_, PyAny>, strea
         let (ours, theirs) = (show(&layout.strides), show(&source.view.layout.strides));
         return Err(PyValueError::new_err(format!("incompatible strides: {ours} vs. {theirs}")));
     }
-    copy(py, &array.view, &source.view.with_layout(layout.clone()), stream)
+    copy(py, &array.view, &source.view.with_layout(layout.clone()), stream)?;
+    interface::hand_back(from, source, stream)
 }
 
 /// `array[...] = value`.
@@ -205,7 +215,8 @@ pub(super) fn assign(array: &DeviceArray, value: &Bound<'_, PyAny>, stream: &Str
         |from: &ArrayView| copy(py, to, &from.with_layout(from.layout.broadcast_to(&to.layout.shape)?), stream);
     let host = match interface::device_side(value)? {
         Some(source) if source.get().view.key.element == to.key.element => {
-            return spread(&source.get().view).and_then(|()| finish(py, stream));
+            spread(&source.get().view)?;
+            return interface::hand_back(value, source.get(), stream).and_then(|()| finish(py, stream));
         }
         // NumPy does the cast.
         Some(source) => read(py, source.get(), stream.or(&source.get().stream))?,
@@ -245,7 +256,8 @@ pub(super) fn to_device<'py>(
         let not_on_device = || PyTypeError::new_err(format!("`to` must be a device array, not {}", to.get_type()));
         let target = interface::device_side(to)?.ok_or_else(not_on_device)?;
         if copy {
-            target.get().copy_to_device(obj, stream)?;
+            target.get().copy_to_device(obj, stream.clone_ref(py))?;
+            interface::hand_back(to, target.get(), stream.or(&target.get().stream))?;
         }
         return Ok(to.clone());
     }

@@ -1,5 +1,7 @@
 //! Status codes as errors, and handles that release themselves.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use cl3::error_codes::{self as codes, error_text};
 use cl3::event::{CL_COMPLETE, CL_EVENT_COMMAND_EXECUTION_STATUS, CL_PROFILING_COMMAND_END};
 use cl3::types::{cl_event, cl_int};
@@ -38,6 +40,10 @@ pub(super) fn unavailable(reason: impl Into<String>) -> Error {
     Error::Unavailable { target: Target::OpenCl, reason: reason.into() }
 }
 
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// One reference to a `cl_event`.
 pub(super) struct Mark(usize);
 
@@ -67,6 +73,14 @@ impl Mark {
     pub(super) fn nanoseconds(&self) -> Result<u64> {
         let time = cl3::event::get_event_profiling_info(self.raw(), CL_PROFILING_COMMAND_END);
         time.map(|time| time.to_ulong()).named("clGetEventProfilingInfo")
+    }
+}
+
+impl Clone for Mark {
+    fn clone(&self) -> Mark {
+        // SAFETY: our own reference keeps the event.
+        _ = unsafe { cl3::event::retain_event(self.raw()) };
+        Mark(self.0)
     }
 }
 

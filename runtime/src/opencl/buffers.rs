@@ -24,6 +24,8 @@ pub(super) struct Buffer {
     pub(super) reachable: bool,
     /// Another library may hold it, so it must not be reused.
     pub(super) exported: bool,
+    /// The address and size of the host memory that it stands for.
+    pub(super) on_host: Option<(usize, usize)>,
 }
 
 struct Table {
@@ -87,6 +89,13 @@ pub(super) fn find(address: u64) -> Option<Buffer> {
     table.slots.get(slot_of(address))?.map(|(buffer, _)| buffer)
 }
 
+/// Whether a buffer of `device` stands for any of those bytes of the host's.
+pub(super) fn covers_host_memory(device: usize, start: usize, size: usize) -> bool {
+    let table = TABLE.read().unwrap_or_else(PoisonError::into_inner);
+    let own = table.slots.iter().flatten().filter(|(buffer, _)| buffer.device == device);
+    own.filter_map(|(buffer, _)| buffer.on_host).any(|(other, length)| other < start + size && start < other + length)
+}
+
 pub(super) fn mark_exported(address: u64) {
     let mut table = TABLE.write().unwrap_or_else(PoisonError::into_inner);
     if let Some(Some((buffer, _))) = table.slots.get_mut(slot_of(address)) {
@@ -108,5 +117,8 @@ pub(super) fn locate(address: u64, device: usize) -> Result<(cl_mem, usize)> {
 }
 
 pub(super) fn unreachable_host_memory() -> Error {
-    Error::Unsupported { target: Target::OpenCl, feature: "mapped or managed memory, except on a CPU device" }
+    Error::Unsupported {
+        target: Target::OpenCl,
+        feature: "mapped or managed memory, except on a CPU device that works in place",
+    }
 }

@@ -3,35 +3,35 @@
 use std::collections::HashMap;
 use std::ptr::{null, null_mut};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 
 use cl3::command_queue as cl;
 use cl3::context::{CL_CONTEXT_DEVICES, CL_CONTEXT_PLATFORM};
 use cl3::error_codes as codes;
-use cl3::event::{CL_COMPLETE, CL_EVENT_CONTEXT};
-use cl3::memory::{self, CL_MAP_READ, CL_MAP_WRITE, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, CL_MEM_USE_HOST_PTR};
+use cl3::event::CL_EVENT_CONTEXT;
+use cl3::memory::{self, CL_MEM_ALLOC_HOST_PTR, CL_MEM_READ_WRITE, CL_MEM_USE_HOST_PTR};
 use cl3::types::{CL_FALSE, cl_mem};
 
-use super::api::{Mark, Named, PROCESS, has_status};
+use super::api::{Mark, Named, PROCESS, has_status, lock};
 use super::buffers::{self, Buffer};
+use super::gate::{self, Gate};
+use super::host_memory::PAGE;
 use super::program::Program;
 use super::queues::Queues;
 use super::strided_copy::Copier;
-use super::{Description, DeviceKind, listing};
+use super::{Description, DeviceKind, host_memory, listing};
 use crate::backend::{Allocator, Backend, Block, Callback, LoadedModule, RawEvent, RawStream, Resource};
 use crate::{
     Code, Device, DeviceInfo, Error, JitOptions, Limits, Memory, MemoryKind, MemoryUsage, Result, StridedCopy, Target,
 };
 
-/// Drivers for CPUs work on host memory in place only if it is aligned.
-const PAGE: usize = 4096;
 /// A marker on an idle queue is done well within this time.
 const MARKER_DELAY: Duration = Duration::from_millis(5);
 
 struct Recording {
     timing: bool,
-    mark: Option<Arc<Mark>>,
+    mark: Option<Mark>,
 }
 
 /// The events of all devices, since a stream may wait for another device's.
@@ -41,11 +41,7 @@ fn with_events<T>(work: impl FnOnce(&mut HashMap<RawEvent, Recording>) -> T) -> 
     work(lock(&EVENTS).get_or_insert_default())
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn recorded(event: RawEvent) -> Result<Option<Arc<Mark>>> {
+fn recorded(event: RawEvent) -> Result<Option<Mark>> {
     PROCESS.check().map(|()| with_events(|events| events.get(&event)?.mark.clone()))
 }
 
@@ -57,6 +53,7 @@ pub struct Accelerator {
     starting: Mutex<()>,
     allocated: AtomicUsize,
     copier: OnceLock<Copier>,
+    in_place: OnceLock<bool>,
 }
 
 /// Another library's buffer, held until its address is given up.
@@ -74,9 +71,16 @@ impl Drop for Imported {
 unsafe fn release_buffer(address: u64) -> Result<()> {
     match buffers::remove(address).filter(|buffer| buffer.handle != 0) {
         // SAFETY: the caller's promise.
-        Some(buffer) => unsafe { memory::release_mem_object(buffer.handle as cl_mem) }.named("clReleaseMemObject"),
+        Some(buffer) => unsafe { release_handle(buffer.handle) },
         None => Ok(()),
     }
+}
+
+/// # Safety
+/// The caller owns a reference to the `cl_mem`, and gives it up.
+pub(super) unsafe fn release_handle(buffer: usize) -> Result<()> {
+    // SAFETY: the caller's promise.
+    gate::release("clReleaseMemObject", move || unsafe { memory::release_mem_object(buffer as cl_mem) })
 }
 
 fn too_many_buffers() -> Error {
@@ -106,8 +110,9 @@ impl Accelerator {
             multiprocessors: description.compute_units,
             limits,
         };
-        let (queues, copier) = (OnceLock::new(), OnceLock::new());
-        Accelerator { description, info, queues, starting: Mutex::new(()), allocated: AtomicUsize::new(0), copier }
+        let (queues, copier, in_place) = Default::default();
+        let (starting, allocated) = Default::default();
+        Accelerator { description, info, queues, starting, allocated, copier, in_place }
     }
 
     pub fn of(device: Device) -> Result<&'static Accelerator> {
@@ -158,21 +163,32 @@ impl Accelerator {
         ))
     }
 
-    /// The whole of another library's buffer, which is kept alive. See [`Accelerator::share_context`].
+    /// The whole of another library's buffer, which is kept alive, and whether kernels may only read it. See
+    /// [`Accelerator::share_context`].
     ///
     /// # Safety
     /// `buffer` is a live `cl_mem`.
-    pub unsafe fn import(&self, buffer: usize) -> Result<Memory> {
+    pub unsafe fn import(&self, buffer: usize) -> Result<(Memory, bool)> {
         let get = |name| memory::get_mem_object_info(buffer as cl_mem, name).named("clGetMemObjectInfo");
+        if get(memory::CL_MEM_TYPE)?.to_uint() != memory::CL_MEM_OBJECT_BUFFER {
+            return Err(Error::InvalidArgument("the OpenCL memory object is not a buffer".to_owned()));
+        }
         let (context, size) = (get(memory::CL_MEM_CONTEXT)?.to_ptr(), get(memory::CL_MEM_SIZE)?.to_size());
+        let is_read_only = get(memory::CL_MEM_FLAGS)?.to_ulong() & memory::CL_MEM_READ_ONLY != 0;
+        // A sub-buffer is reached through its parent, so that overlaps show in the addresses, and are defined.
+        let (buffer, offset) = match get(memory::CL_MEM_ASSOCIATED_MEMOBJECT)?.to_ptr() {
+            0 => (buffer, 0),
+            parent => (parent as usize, get(memory::CL_MEM_OFFSET)?.to_size() as u64),
+        };
         let device = Device::open(Target::OpenCl, self.info.ordinal)?;
         // SAFETY: the buffer is live, and so is its context.
         unsafe {
             self.share_context(context as usize)?;
             memory::retain_mem_object(buffer as cl_mem).named("clRetainMemObject")?;
         }
-        let address = buffers::add_again(self.entry(buffer, true)).ok_or_else(too_many_buffers)?;
-        Ok(Memory::borrowed(device, Block { address, host_address: None, size }, Box::new(Imported(address))))
+        let address = buffers::add_again(self.entry(buffer, true)).ok_or_else(too_many_buffers)? + offset;
+        let block = Block { address, host_address: None, size };
+        Ok((Memory::borrowed(device, block, Box::new(Imported(address))), is_read_only))
     }
 
     /// The `cl_mem` that holds `address`, and the offset in it. The pool will not reuse that buffer, so another
@@ -210,11 +226,12 @@ impl Accelerator {
     }
 
     fn shares_host_memory(&self) -> bool {
-        self.description.kind == DeviceKind::Cpu
+        let find_out = || self.queues().and_then(host_memory::is_used_in_place).unwrap_or(false);
+        self.description.kind == DeviceKind::Cpu && *self.in_place.get_or_init(find_out)
     }
 
     fn entry(&self, handle: usize, reachable: bool) -> Buffer {
-        Buffer { handle, device: self.info.ordinal, reachable, exported: false }
+        Buffer { handle, device: self.info.ordinal, reachable, exported: false, on_host: None }
     }
 
     fn create(&self, kind: MemoryKind, size: usize) -> Result<Block> {
@@ -223,24 +240,19 @@ impl Accelerator {
         // SAFETY: no host memory is named.
         let buffer =
             unsafe { memory::create_buffer(queues.context(), flags, size, null_mut()) }.named("clCreateBuffer")?;
-        let mut host = null_mut();
         // Device memory is only taken at its first use. Migrating the buffer would take it now, but crashes NVIDIA's
         // driver when other queues are busy.
-        let ready = match on_host {
-            // SAFETY: the buffer is new, and `size` is its size.
-            true => unsafe {
-                let access = CL_MAP_READ | CL_MAP_WRITE;
-                let map = |q| cl::enqueue_map_buffer(q, buffer, CL_FALSE, access, 0, size, &mut host, 0, null());
-                queues.submit(0, "clEnqueueMapBuffer", map).and_then(|mapped| mapped.wait())
-            },
-            false => Ok(()),
-        };
+        // SAFETY: the buffer is new, and `size` is its size.
+        let host = on_host.then(|| unsafe { host_memory::map(queues, buffer, size) }).transpose();
         let entry = self.entry(buffer as usize, !on_host || self.shares_host_memory());
-        let address = ready.and_then(|()| buffers::add(entry).ok_or_else(too_many_buffers));
+        let block = host.and_then(|host_address| {
+            let entry = Buffer { on_host: host_address.map(|start| (start, size)), ..entry };
+            Ok(Block { address: buffers::add(entry).ok_or_else(too_many_buffers)?, host_address, size })
+        });
         // SAFETY: nothing else knows the buffer.
-        let address = address.inspect_err(|_| _ = unsafe { memory::release_mem_object(buffer) })?;
+        let block = block.inspect_err(|_| _ = unsafe { release_handle(buffer as usize) })?;
         self.allocated.fetch_add(size, Relaxed);
-        Ok(Block { address, host_address: on_host.then_some(host as usize), size })
+        Ok(block)
     }
 }
 
@@ -257,7 +269,7 @@ impl Allocator for Accelerator {
 
     fn synchronize(&self) -> Result<()> {
         PROCESS.check()?;
-        self.queues.get().map_or(Ok(()), |queues| queues.finish(0))
+        self.queues.get().map_or(Ok(()), Queues::finish_all)
     }
 
     fn is_asynchronous(&self) -> bool {
@@ -299,8 +311,7 @@ impl Allocator for Accelerator {
                 Resource::Allocation(_, block) => {
                     self.allocated.fetch_sub(block.size, Relaxed);
                     if let Some((host, buffer)) = block.host_address.zip(buffers::find(block.address)) {
-                        let unmap = |q| cl::enqueue_unmap_mem_object(q, buffer.handle as _, host as _, 0, null());
-                        self.queues()?.submit(0, "clEnqueueUnmapMemObject", unmap)?;
+                        host_memory::unmap(self.queues()?, buffer.handle as _, host)?;
                     }
                     release_buffer(block.address)
                 }
@@ -319,12 +330,17 @@ impl Backend for Accelerator {
     unsafe fn register(&self, host_address: usize, size: usize) -> Result<Block> {
         let (before, mut handle) = (host_address % PAGE, 0);
         if self.shares_host_memory() {
+            // Two addresses for the same bytes would pass for arrays that lie apart.
+            if buffers::covers_host_memory(self.info.ordinal, host_address, size) {
+                return Err(Error::InvalidArgument("part of the host memory is pinned or mapped already".to_owned()));
+            }
             let (context, start) = (self.queues()?.context(), (host_address - before) as *mut _);
             // SAFETY: the caller vouches for the range, and the rest of its first page is mapped with it.
             let buffer = unsafe { memory::create_buffer(context, CL_MEM_USE_HOST_PTR, before + size, start) };
             handle = buffer.named("clCreateBuffer")? as usize;
         }
-        let address = buffers::add(self.entry(handle, handle != 0)).ok_or_else(too_many_buffers)?;
+        let entry = Buffer { on_host: Some((host_address, size)), ..self.entry(handle, handle != 0) };
+        let address = buffers::add(entry).ok_or_else(too_many_buffers)?;
         Ok(Block { address: address + before as u64, host_address: Some(host_address), size })
     }
 
@@ -394,14 +410,12 @@ impl Backend for Accelerator {
     fn add_callback(&self, stream: RawStream, callback: Callback) -> Result<()> {
         let queues = self.queues()?;
         let reached = queues.mark(stream)?;
-        // SAFETY: the event is new.
-        let gate =
-            Arc::new(unsafe { Mark::new(cl3::event::create_user_event(queues.context()).named("clCreateUserEvent")?) });
-        queues.wait_for(stream, &gate)?;
+        let gate = Gate::new(queues.context())?;
+        queues.wait_for(stream, gate.mark())?;
         // The driver's own callbacks must not block, and this one may wait for a lock.
         std::thread::spawn(move || {
             callback(reached.wait());
-            _ = cl3::event::set_user_event_status(gate.raw(), CL_COMPLETE);
+            drop(gate);
         });
         Ok(())
     }
@@ -414,7 +428,7 @@ impl Backend for Accelerator {
     }
 
     fn record_event(&self, event: RawEvent, stream: RawStream) -> Result<()> {
-        let mark = Arc::new(self.queues()?.mark(stream)?);
+        let mark = self.queues()?.mark(stream)?;
         drop(with_events(|events| events.get_mut(&event)?.mark.replace(mark)));
         Ok(())
     }

@@ -46,10 +46,12 @@ pub struct Description {
     pub shared_bytes_per_block: u64,
     pub constant_bytes: u64,
     pub threads_per_block: usize,
-    pub block: [usize; 3],
+    pub(super) block: [usize; 3],
     pub extensions: Vec<String>,
     /// Whether float32 division and square roots can be asked to round correctly.
-    pub exact_division: bool,
+    pub(super) exact_division: bool,
+    /// The newest OpenCL C that it takes, as `-cl-std` spells it.
+    pub(super) newest_language: &'static str,
     /// Why Keelback cannot use it.
     pub unusable: Option<String>,
     pub(super) platform_id: usize,
@@ -68,6 +70,12 @@ impl Description {
         let (version, block) = (text(CL_DEVICE_VERSION)?, get(CL_DEVICE_MAX_WORK_ITEM_SIZES)?.to_vec_size());
         let extensions: Vec<String> = text(CL_DEVICE_EXTENSIONS)?.split_whitespace().map(str::to_owned).collect();
         let has_long = text(CL_DEVICE_PROFILE)? == "FULL_PROFILE" || extensions.iter().any(|it| it == "cles_khr_int64");
+        // A device of OpenCL 3.0 takes that language, but names an older one here.
+        let newest_language = match text(CL_DEVICE_OPENCL_C_VERSION).unwrap_or_default() {
+            _ if version.starts_with("OpenCL 3.") => "CL3.0",
+            language if language.starts_with("OpenCL C 2.") => "CL2.0",
+            _ => "CL1.2",
+        };
         let flaws = [
             (!has_long, "has no 64-bit integers"),
             (["OpenCL 1.0", "OpenCL 1.1"].iter().any(|old| version.starts_with(old)), "is older than OpenCL 1.2"),
@@ -92,6 +100,7 @@ impl Description {
             exact_division: get(CL_DEVICE_SINGLE_FP_CONFIG)?.to_ulong() & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT != 0,
             unusable: flaws.iter().find(|(holds, _)| *holds).map(|(_, flaw)| format!("it {flaw}")),
             version,
+            newest_language,
             platform_id: platform as usize,
             id: id as usize,
         })

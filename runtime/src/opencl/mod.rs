@@ -5,6 +5,8 @@
 mod api;
 mod buffers;
 mod device;
+mod gate;
+mod host_memory;
 mod listing;
 mod manifest;
 mod program;

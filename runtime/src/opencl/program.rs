@@ -9,7 +9,8 @@ use cl3::program::{self, CL_PROGRAM_BUILD_LOG};
 use smallvec::SmallVec;
 
 use super::Accelerator;
-use super::api::{Named, PROCESS, has_status};
+use super::api::{Named, has_status};
+use super::gate;
 use super::manifest::{Manifest, Parameter};
 use crate::backend::{Allocator, Backend, Block, LoadedKernel, LoadedModule, RawStream};
 use crate::{Error, JitOptions, KernelAttributes, LaunchConfig, Result};
@@ -38,7 +39,10 @@ impl Program {
         let handle = handle.named("clCreateProgramWithSource")?;
         let mut built = Program { device, handle: handle as usize, manifest, log: String::new() };
 
-        let mut flags = "-cl-std=CL1.2".to_owned();
+        // OpenCL C 1.2 has no fence that reaches beyond a work-group. NVIDIA's driver is given one in PTX.
+        let needs_fence =
+            source.contains("memory_scope_device") && !description.has_extension("cl_nv_compiler_options");
+        let mut flags = format!("-cl-std={}", if needs_fence { description.newest_language } else { "CL1.2" });
         if description.exact_division {
             flags += " -cl-fp32-correctly-rounded-divide-sqrt";
         }
@@ -60,8 +64,9 @@ impl Program {
 
 impl Drop for Program {
     fn drop(&mut self) {
+        let handle = self.handle;
         // SAFETY: this is our own reference; kernels hold theirs.
-        _ = PROCESS.check().map(|()| unsafe { program::release_program(self.handle as _) });
+        _ = gate::release("clReleaseProgram", move || unsafe { program::release_program(handle as _) });
     }
 }
 
@@ -74,7 +79,9 @@ impl LoadedModule for Program {
         let (name, parameters) = found.ok_or_else(missing)?;
         let handle = kernel::create_kernel(self.handle as _, &CString::new(name.as_str()).map_err(|_| missing())?);
         let (device, handle) = (self.device, handle.named("clCreateKernel")? as usize);
-        Ok(Box::new(Kernel { device, handle, parameters: parameters.clone() }))
+        let mut kernel = Kernel { device, handle, parameters: parameters.clone(), static_shared_bytes: 0 };
+        kernel.static_shared_bytes = kernel.figure(CL_KERNEL_LOCAL_MEM_SIZE);
+        Ok(Box::new(kernel))
     }
 
     fn global(&self, _: &str) -> Result<Block> {
@@ -94,6 +101,8 @@ struct Kernel {
     device: &'static Accelerator,
     handle: usize,
     parameters: Vec<Parameter>,
+    /// From before the first launch, as the driver's figure then includes the arguments.
+    static_shared_bytes: u32,
 }
 
 /// A size and the bytes of that size, or the size of local memory.
@@ -133,8 +142,9 @@ impl Kernel {
 
 impl Drop for Kernel {
     fn drop(&mut self) {
+        let handle = self.handle;
         // SAFETY: this is our own reference; the driver keeps the kernel until its launches are over.
-        _ = PROCESS.check().map(|()| unsafe { kernel::release_kernel(self.handle as _) });
+        _ = gate::release("clReleaseKernel", move || unsafe { kernel::release_kernel(handle as _) });
     }
 }
 
@@ -143,7 +153,7 @@ impl LoadedKernel for Kernel {
         KernelAttributes {
             // NVIDIA's driver gives 256 for kernels that run with 1024, so only a launch can tell the real limit.
             max_threads_per_block: self.device.info().limits.threads_per_block,
-            static_shared_bytes: self.figure(CL_KERNEL_LOCAL_MEM_SIZE),
+            static_shared_bytes: self.static_shared_bytes,
             local_bytes_per_thread: self.figure(CL_KERNEL_PRIVATE_MEM_SIZE),
             ..KernelAttributes::default()
         }
@@ -186,7 +196,7 @@ impl LoadedKernel for Kernel {
     }
 
     fn active_blocks_per_multiprocessor(&self, block_size: u32, dynamic_shared_bytes: u32) -> Result<u32> {
-        let shared_bytes = self.attributes().static_shared_bytes.saturating_add(dynamic_shared_bytes);
+        let shared_bytes = self.static_shared_bytes.saturating_add(dynamic_shared_bytes);
         let by_shared = self.device.info().limits.shared_bytes_per_block / shared_bytes.max(1);
         Ok((RESIDENT_THREADS / block_size.max(1)).min(by_shared).min(RESIDENT_BLOCKS))
     }

@@ -3,12 +3,15 @@
 
 use std::collections::HashMap;
 use std::ptr::null;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
-use cl3::command_queue::{self as cl, CL_QUEUE_PROFILING_ENABLE};
+use cl3::command_queue::{
+    self as cl, CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE, CL_QUEUE_PROFILING_ENABLE, CL_QUEUE_PROPERTIES,
+};
 use cl3::types::{cl_command_queue, cl_context, cl_device_id, cl_event, cl_int};
 
-use super::api::{Mark, Named};
+use super::api::{Mark, Named, lock};
+use super::gate;
 use crate::Result;
 use crate::backend::RawStream;
 
@@ -27,6 +30,8 @@ struct Progress {
 struct Order {
     default_commands: u64,
     others: HashMap<RawStream, Progress>,
+    /// Our latest command on each of other libraries' queues, which may be gone by the time that we wait for it.
+    borrowed: HashMap<RawStream, Mark>,
 }
 
 pub(super) struct Queues {
@@ -50,6 +55,17 @@ fn hold_back(queue: cl_command_queue, until: &Mark) -> Result<()> {
     barrier.map(drop).named("clEnqueueBarrierWithWaitList")
 }
 
+/// Makes the next command wait for all earlier ones, as on a stream, even if the queue was made to run out of order.
+fn keep_in_order(queue: cl_command_queue) -> Result<()> {
+    let properties = cl::get_command_queue_info(queue, CL_QUEUE_PROPERTIES).named("clGetCommandQueueInfo")?;
+    if properties.to_ulong() & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE == 0 {
+        return Ok(());
+    }
+    // SAFETY: the queue is live, and the barrier's event is new.
+    let barrier = unsafe { cl::enqueue_barrier_with_wait_list(queue, 0, null()).map(|event| Mark::new(event)) };
+    barrier.map(drop).named("clEnqueueBarrierWithWaitList")
+}
+
 impl Queues {
     /// # Safety
     /// The context holds the device, and is never released.
@@ -65,7 +81,7 @@ impl Queues {
     }
 
     fn order(&self) -> MutexGuard<'_, Order> {
-        self.order.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.order)
     }
 
     pub(super) fn context(&self) -> cl_context {
@@ -85,7 +101,7 @@ impl Queues {
     pub(super) unsafe fn release(&self, stream: RawStream) -> Result<()> {
         self.order().others.remove(&stream);
         // SAFETY: the caller's promise.
-        unsafe { cl::release_command_queue(self.raw(stream)) }.named("clReleaseCommandQueue")
+        gate::release("clReleaseCommandQueue", move || unsafe { cl::release_command_queue(stream as _) })
     }
 
     /// Queues one command. `enqueue` must not block; no other thread submits while it runs, so it may set a kernel's
@@ -100,7 +116,7 @@ impl Queues {
         enqueue: impl FnOnce(cl_command_queue) -> Result<cl_event, cl_int>,
     ) -> Result<Mark> {
         let (queue, default, mut order) = (self.raw(stream), self.raw(0), self.order());
-        let Order { default_commands, others } = &mut *order;
+        let Order { default_commands, others, borrowed } = &mut *order;
         if queue == default {
             for (&other, progress) in others.iter_mut().filter(|(_, progress)| progress.ahead) {
                 hold_back(default, &marker(self.raw(other))?)?;
@@ -112,9 +128,14 @@ impl Queues {
                 hold_back(queue, &marker(default)?)?;
             }
             *progress = Progress { ahead: true, seen: *default_commands };
+        } else {
+            keep_in_order(queue)?;
         }
         // SAFETY: the caller's promise.
         let mark = unsafe { Mark::new(enqueue(queue).named(call)?) };
+        if queue != default && !others.contains_key(&stream) && borrowed.insert(stream, mark.clone()).is_none() {
+            borrowed.retain(|_, latest| matches!(latest.is_done(), Ok(false)));
+        }
         // Drivers may hold commands back until a flush, and work is expected to start at once.
         cl::flush(queue).named("clFlush").map(|()| mark)
     }
@@ -138,7 +159,15 @@ impl Queues {
         barrier.map(drop)
     }
 
-    /// Waits for the stream; for the default one, that is all streams.
+    /// Waits for all our work, also that on other libraries' queues.
+    pub(super) fn finish_all(&self) -> Result<()> {
+        let borrowed: Vec<Mark> = self.order().borrowed.values().cloned().collect();
+        let outcome = borrowed.iter().try_for_each(Mark::wait);
+        self.order().borrowed.retain(|_, latest| matches!(latest.is_done(), Ok(false)));
+        outcome.and(self.finish(0))
+    }
+
+    /// Waits for the stream; for the default one, that is all of our own streams.
     pub(super) fn finish(&self, stream: RawStream) -> Result<()> {
         if self.raw(stream) == self.raw(0) && self.order().others.values().any(|progress| progress.ahead) {
             self.mark(stream)?;

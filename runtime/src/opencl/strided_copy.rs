@@ -37,7 +37,8 @@ pub(super) struct Copier {
 impl Copier {
     pub(super) fn new(device: &'static Accelerator) -> Result<Copier> {
         let kernel = Program::build(device, SOURCE, &JitOptions::default())?.kernel("copy")?;
-        Ok(Copier { kernel, block_size: BLOCK_SIZE.min(device.info().limits.block[0]) })
+        let limits = device.info().limits;
+        Ok(Copier { kernel, block_size: BLOCK_SIZE.min(limits.block[0]).min(limits.threads_per_block) })
     }
 
     /// # Safety
