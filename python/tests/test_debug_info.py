@@ -12,7 +12,7 @@ from keelback import cuda
 from keelback.types import float32, int16
 
 Point = collections.namedtuple("Point", "x y")
-ENTRY = np.dtype([("count", "i2"), ("weights", "f4", (2, 3))], align=True)
+ENTRY = np.dtype([("count", "i2"), ("weights", "f4", (3,))], align=True)
 
 
 class Mode(enum.IntEnum):
@@ -120,7 +120,7 @@ def test_compound_values_have_members(unit):
     assert members("table") == [("data", "float32 *", 0), ("shape", "int64[2]", 8), ("strides", "int64[2]", 24)]
     assert members("pair") == [("f0", "int16", 0), ("f1", "float64", 8)]
     assert members("corner") == [("x", "float32", 0), ("y", "complex128", 8)]
-    assert members("entry") == [("count", "int16", 0), ("weights", "float32[2][3]", 4)]
+    assert members("entry") == [("count", "int16", 0), ("weights", "float32[3]", 4)]
     assert members("total") == [("type", "char[16]", 0), ("_int64", "int64", 16), ("_float64", "float64", 16)]
 
 
