@@ -206,7 +206,7 @@ fn bad_ptx_gives_the_drivers_log() {
 #[test]
 fn cuda_c_links_with_and_without_lto() {
     let Some(device) = gpu() else { return };
-    if let Err(error) = cuda::Component::Nvrtc.find().and(cuda::Component::NvJitLink.find()) {
+    if let Err(error) = cuda::nvrtc_version() {
         return eprintln!("skipped: {error}");
     }
     let caller = "extern __device__ int twice(int); extern \"C\" __global__ void k(int* p) { *p = twice(*p); }";
@@ -216,7 +216,10 @@ fn cuda_c_links_with_and_without_lto() {
         options.ltoir = ltoir;
         let callee = cuda::compile_source(b"__device__ int twice(int x) { return 2 * x; }", "callee.cu", &options);
         let inputs = [caller.clone(), cuda::Input::new(kind, "callee", callee.unwrap().code)];
-        let linked = cuda::link(device, &inputs, &JitOptions::default()).unwrap();
+        let linked = match cuda::link(device, &inputs, &JitOptions::default()) {
+            Err(error @ Error::MissingComponent { .. }) => return eprintln!("skipped: {error}"),
+            linked => linked.unwrap(),
+        };
         let kernel = device.load(Code::Cuda(&linked.cubin), &JitOptions::default()).unwrap().kernel("k").unwrap();
         let value = device.upload(&21i32.to_le_bytes()).unwrap();
         // SAFETY: the slot matches the parameter of `k`.
