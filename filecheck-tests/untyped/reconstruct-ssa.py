@@ -75,3 +75,19 @@ from numba import cuda
 def unread_copy():
     copy = unset
     unset = 0
+
+
+# -----
+from numba import cuda
+
+
+# CHECK-LABEL: @set_in_another_branch
+# CHECK: ^else:
+# CHECK-NEXT: %[[ZERO:.*]] = py.const 0
+# CHECK-NEXT: return %[[ZERO]]
+@cuda.jit("void(i8)")
+def set_in_another_branch(n):
+    if n:
+        count = 5
+    else:
+        return count

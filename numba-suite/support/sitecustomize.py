@@ -21,11 +21,6 @@ def internal(name):
     return unavailable
 
 
-def ignored_registration(*args, **keywords):
-    """For types modelled with llvmlite. Keelback never learns of them, so kernels that use one do not compile."""
-    return lambda definition: definition
-
-
 def include_folder():
     return os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include")
 
@@ -51,19 +46,19 @@ SUPPLIED = {
         },
         "nv_bfloat16": importlib.import_module("keelback.cuda.bf16").bfloat16,
     },
-    "cgutils": dict,
     "cuda_paths": lambda: {"get_conda_ctk_libdir": lambda: None},
+    # Typing templates go with lowering functions that need llvmlite, and Keelback refuses those.
+    "cudadecl": lambda: {"registry": SimpleNamespace(register_attr=lambda template: template)},
     "cudadrv.libs": lambda: {
         "get_cuda_include_dir": include_folder,
         # Keelback links no library for grid synchronisation, so none can be missing.
         "get_cudalib": lambda name, static: tempfile.gettempdir(),
         "check_static_lib": lambda path: None,
     },
-    "cudaimpl": lambda: {"lower": ignored_registration},
     "memory_management": dict,
     "memory_management.nrt": lambda: {"rtsys": allocator()},
     "typing": lambda: {"signature": signature(), "cffi_utils": SimpleNamespace(SUPPORTED=True)},
-    "typing.templates": lambda: {"signature": signature()},
+    "typing.templates": lambda: {"signature": signature(), "AttributeTemplate": object},
     "utils": lambda: {"PYVERSION": sys.version_info[:2]},
 }
 
@@ -75,7 +70,6 @@ ADDED = {
     },
     "cudadrv.nvrtc": {"find_closest_arch": lambda compute_capability: compute_capability},
     "config": {"_OptLevel": int},
-    "extending": {"register_model": ignored_registration, "make_attribute_wrapper": ignored_registration},
 }
 
 

@@ -5,13 +5,12 @@ What a program has registered with Numba itself is read from Numba's registry, w
 
 import contextlib
 import inspect
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from keelback import _native, _types, errors
+from keelback import _constructors, _native, _types, errors
 
 current_target = ContextVar("current_target", default="cpu")
 
@@ -79,7 +78,7 @@ def _numba_candidates(kind: str, callee: object) -> Iterator[Candidate]:
     templates = sys.modules.get("numba.core.typing.templates")
     if templates is None:
         return
-    registry, home = templates.builtin_registry, os.path.dirname(sys.modules["numba"].__file__ or "") + os.sep
+    registry = templates.builtin_registry
     if kind == "call":
         found = [each for value, ty in registry.globals if value is callee for each in getattr(ty, "templates", ())]
     else:
@@ -88,12 +87,30 @@ def _numba_candidates(kind: str, callee: object) -> Iterator[Candidate]:
         chooser: Any = getattr(template, "_overload_func", None)
         # Numba's own choosers lead into its internals. The one that `register_jitable` makes stands for the callee.
         is_jitable = getattr(chooser, "__qualname__", "").startswith("register_jitable.")
-        code = getattr(callee if is_jitable else chooser, "__code__", None)
-        if code is not None and not code.co_filename.startswith(home):
+        if not _types.is_numbas(callee if is_jitable else chooser):
             owner, member = (callee, None) if kind == "call" else (template.key, template._attr)
             target = template.metadata.get("target", "generic").lower()
             options = getattr(template, "_jit_options", {})
             yield Candidate(kind, owner, member, chooser, target, options, template.prefer_literal, is_numbas=True)
+
+
+def member_reader(member: str) -> Callable[..., Any]:
+    """The chooser of an attribute that is a member of a struct under another name."""
+    return lambda _: lambda struct: getattr(struct, member)
+
+
+def _numba_wrappers() -> Iterator[Candidate]:
+    """What Numba's own `make_attribute_wrapper` has registered."""
+    registry = getattr(sys.modules.get("numba.core.typing.templates"), "builtin_registry", None)
+    for template in getattr(registry, "attributes", ()):
+        if template.__qualname__.startswith("make_attribute_wrapper.") and not template.key.__module__.startswith(
+            "numba.core."
+        ):
+            names = inspect.getclosurevars(template.generic_resolve).nonlocals
+            member = inspect.getclosurevars(names["get_attr_fe_type"]).nonlocals["struct_attr"]
+            yield Candidate(
+                "attribute", template.key, names["python_attr"], member_reader(member), "generic", {}, False
+            )
 
 
 def portable_attributes(function: Callable[..., Any]) -> dict[str, Any]:
@@ -102,15 +119,10 @@ def portable_attributes(function: Callable[..., Any]) -> dict[str, Any]:
     return vars(function) | ({_OWN: (*getattr(function, _OWN, ()), *numbas)} if numbas else {})
 
 
-def _has_type(owner: Any, receiver: Any) -> bool:
-    if isinstance(owner, type):
-        return any(each.__name__ == owner.__name__ for each in type(receiver).__mro__)
-    return bool(owner == receiver)
-
-
 def _members(kind: str, name: str, types: _native.Types) -> list[Candidate]:
-    named = [each for each in (*_others, *_numba_candidates(kind, None)) if (each.kind, each.member) == (kind, name)]
-    return [each for each in named if _has_type(each.owner, _type_objects(each, types, False)[0])]
+    known = *_others, *_numba_candidates(kind, None), *_numba_wrappers()
+    named = [each for each in known if (each.kind, each.member) == (kind, name)]
+    return [each for each in named if _types.has_type(each.owner, _type_objects(each, types, False)[0])]
 
 
 def _type_objects(candidate: Candidate, types: _native.Types, literal: bool) -> tuple[Any, ...]:
@@ -184,7 +196,13 @@ def implementation(callee: Any, types: _native.Types, keywords: list[str], targe
         *_numba_candidates("call", callee),
     )
     candidates = [each for each in known if each.kind == "call" and each.owner is callee]
-    return _choose(getattr(callee, "__name__", str(callee)), candidates, types, keywords, target)
+    name = getattr(callee, "__name__", str(callee))
+    if type(callee).__name__ == "_Intrinsic":
+        _constructors.refuse(f"the intrinsic {name}")
+    if lowered := _constructors.chooser(callee):
+        is_numbas = "numba.core.types" in sys.modules and not _constructors.typers
+        candidates.append(Candidate("call", callee, None, lowered, "generic", {}, False, is_numbas))
+    return _choose(name, candidates, types, keywords, target)
 
 
 def method(name: str, receiver: _native.Types) -> Method | None:
@@ -192,4 +210,8 @@ def method(name: str, receiver: _native.Types) -> Method | None:
 
 
 def getter(name: str, receiver: _native.Types, target: str) -> Any:
-    return _choose(name, _members("attribute", name, receiver), receiver, [], target)
+    chosen = _choose(name, _members("attribute", name, receiver), receiver, [], target)
+    for owner, lowered in _constructors.lowered_attributes if chosen is None else ():
+        if lowered == name and _types.has_type(owner, receiver.objects(False)[0]):
+            _constructors.refuse(f"the lowering of the attribute {name}", "overload_attribute")
+    return chosen

@@ -1,6 +1,7 @@
 """The classes behind `keelback.types`. They have the names and attributes of Numba's, so one reader serves both."""
 
 import enum
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
@@ -100,6 +101,9 @@ class Complex(Number):
 
 
 class NoneType(Type): ...
+
+
+class UnicodeType(Type): ...
 
 
 class RawPointer(Type): ...
@@ -328,6 +332,7 @@ uint8, uint16, uint32, uint64 = (Integer.from_bitwidth(bits, False) for bits in 
 float16, bfloat16, float32, float64 = map(Float, ("float16", "bfloat16", "float32", "float64"))
 complex64, complex128 = Complex("complex64"), Complex("complex128")
 none = NoneType("none")
+unicode_type = UnicodeType("unicode_type")
 voidptr = RawPointer("void*")
 
 
@@ -340,6 +345,20 @@ def family() -> Any:
     theirs = sys.modules.get("numba.core.types")
     is_wanted = for_numba.get() or "keelback.types" not in sys.modules
     return theirs if theirs is not None and is_wanted else sys.modules[__name__]
+
+
+def has_type(wanted: Any, ty: Any) -> bool:
+    """Whether `ty` is that type, or of that class of types, be either ours or Numba's."""
+    if isinstance(wanted, type):
+        return any(each.__name__ == wanted.__name__ for each in type(ty).__mro__)
+    return bool(wanted == ty) or getattr(wanted, "name", None) == "any"
+
+
+def is_numbas(function: Any) -> bool:
+    """Whether a function is a part of Numba itself."""
+    home = os.path.dirname(sys.modules["numba"].__file__ or "") + os.sep
+    code = getattr(function, "__code__", None)
+    return code is None or bool(code.co_filename.startswith(home))
 
 
 def signature(return_type: Any, *args: Any) -> Any:

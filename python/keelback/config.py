@@ -37,7 +37,15 @@ _SETTINGS: dict[str, tuple[Callable[[str], object], object]] = {
     "CUDA_MEMORY_MANAGER": (str, "default"),
     "CUDA_INCLUDE_PATH": (str, ""),
     "CUDA_NVRTC_EXTRA_SEARCH_PATHS": (str, ""),
+    "DUMP_IR": (_flag, 0),
+    "DUMP_CFG": (_flag, 0),
+    "DUMP_SSA": (_flag, 0),
+    "ANNOTATE": (_flag, 0),
+    "DUMP_LLVM": (_flag, 0),
+    "DUMP_OPTIMIZED": (_flag, 0),
+    "DUMP_ASSEMBLY": (_flag, 0),
     # These steer machinery that Keelback does not have. Programs still read them.
+    "ALWAYS_WARN_UNINIT_VAR": (_flag, 0),
     "CUDA_DEALLOCS_COUNT": (int, 10),
     "CUDA_DEALLOCS_RATIO": (float, 0.2),
     "CUDA_ENABLE_MINOR_VERSION_COMPATIBILITY": (_flag, 0),
@@ -48,12 +56,12 @@ _SETTINGS: dict[str, tuple[Callable[[str], object], object]] = {
     "CUDA_VERBOSE_JIT_LOG": (_flag, 1),
     "DEBUG_CACHE": (_flag, 0),
     "DISABLE_JIT": (_flag, 0),
-    "DUMP_ASSEMBLY": (_flag, 0),
-    "DUMP_LLVM": (_flag, 0),
+    "DUMP_BYTECODE": (_flag, 0),
     "FULL_TRACEBACKS": (_flag, 0),
 }
 
 _VARIABLES = {
+    "ANNOTATE": "DUMP_ANNOTATION",
     "CUDA_DEBUGINFO_DEFAULT": "CUDA_DEBUGINFO",
     "CUDA_DEALLOCS_COUNT": "CUDA_MAX_PENDING_DEALLOCS_COUNT",
     "CUDA_DEALLOCS_RATIO": "CUDA_MAX_PENDING_DEALLOCS_RATIO",

@@ -67,6 +67,10 @@ class SignatureError(NumbaTypeError, TypeError):
     """A kernel returns a value, or does not take the arguments that it is given."""
 
 
+class InvalidValueError(NumbaValueError, ValueError):
+    """A constant in a kernel has the right type and an impossible value."""
+
+
 class NumbaAttributeError(TypingError): ...
 
 
@@ -194,6 +198,7 @@ class NvrtcWarning(UserWarning):
 def from_diagnostic(category: str | None, text: str, cause: BaseException | None) -> BaseException:
     """The exception for a compile error. Its category names a class of this module, unless Python code raised one."""
     aliases = {"internal": "InternalError", "unsupported": "UnsupportedError", "TypeError": "SignatureError"}
+    aliases["ValueError"] = "InvalidValueError"
     named = aliases.get(category or "", category or "")
     classes: list[Any] = [globals().get(name) for name in (type(cause).__name__, named)]
     return next((each for each in classes if isinstance(each, type) and issubclass(each, NumbaError)), TypingError)(

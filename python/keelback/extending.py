@@ -1,4 +1,4 @@
-"""Teaches kernels new functions, methods and attributes, as `numba.extending` does.
+"""Teaches kernels new functions, methods, attributes and types, as `numba.extending` does.
 
 A *chooser* is given the types of a call's arguments, and returns the Python function to compile for them, or `None`.
 Each is registered for a target, and serves the targets below it too: `generic` > `cpu`, and `generic` > `gpu` > `cuda`.
@@ -6,9 +6,11 @@ Each is registered for a target, and serves the targets below it too: `generic` 
 
 import contextlib
 from collections.abc import Callable, Iterator
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
-from keelback import _overloads
+from keelback import _constructors, _models, _overloads
+from keelback._models import typeof_impl as typeof_impl
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -60,6 +62,58 @@ def register_jitable(func: Any = None, *, inline: object = "never", target: str 
         return function
 
     return register if func is None else register(func)
+
+
+models = SimpleNamespace(StructModel=_models.StructModel, OpaqueModel=_models.OpaqueModel)
+
+
+def register_model(typecls: type) -> Callable[[_Function], _Function]:
+    """Decorates a subclass of `models.StructModel` that gives the members of each type of a class."""
+
+    def register(model: _Function) -> _Function:
+        _models.models[typecls] = model
+        return model
+
+    return register
+
+
+def make_attribute_wrapper(typeclass: type, struct_attr: str, python_attr: str) -> None:
+    """Lets kernels read a member of a struct under another name. They can always read it under its own."""
+    overload_attribute(typeclass, python_attr)(_overloads.member_reader(struct_attr))
+
+
+def type_callable(func: object) -> Callable[[_Function], _Function]:
+    """Decorates a function of a context that returns a typer: a function from argument types to the result type."""
+
+    def register(factory: _Function) -> _Function:
+        _constructors.typers.append((func, factory))
+        return factory
+
+    return register
+
+
+def lower_builtin(func: object, *argtys: object) -> Callable[[_Function], _Function]:
+    """Decorates a lowering function, which may only assign its arguments to a `cgutils.create_struct_proxy`."""
+
+    def register(lowering: _Function) -> _Function:
+        _constructors.lowerings.append((lowering, func, argtys))
+        return lowering
+
+    return register
+
+
+def lower_getattr(ty: object, attr: str) -> Callable[[_Function], _Function]:
+    """Lets a module load that lowers an attribute with llvmlite. A kernel that reads it is told what to use instead."""
+    _constructors.lowered_attributes.append((ty, attr))
+    return lambda lowering: lowering
+
+
+def intrinsic(definition: Any = None, **options: object) -> Any:
+    """Lets a module load that defines a function with llvmlite. A kernel that calls it is told what to use instead."""
+    if definition is None:
+        return intrinsic
+    overload(definition)(lambda *args, **keywords: _constructors.refuse(f"the intrinsic {definition.__name__}"))
+    return definition
 
 
 def current_target() -> str:

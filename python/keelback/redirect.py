@@ -11,6 +11,7 @@ _STAND_INS = {
     "numba": "keelback.standin",
     "numba.config": "keelback.config",
     "numba.core": "keelback.standin.core",
+    "numba.core.cgutils": "keelback.cuda.cgutils",
     "numba.core.config": "keelback.config",
     "numba.core.errors": "keelback.errors",
     "numba.core.extending": "keelback.extending",

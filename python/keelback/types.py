@@ -34,6 +34,7 @@ from keelback._types import (
     Tuple,
     Type,
     UnicodeCharSeq,
+    UnicodeType,
     UniTuple,
     as_dtype,
     bfloat16,
@@ -52,11 +53,13 @@ from keelback._types import (
     uint16,
     uint32,
     uint64,
+    unicode_type,
     voidptr,
 )
 
 void = none
 optional = Optional
+string = unicode_type
 bool_ = b1 = boolean
 char = i1 = int8
 short = i2 = int16

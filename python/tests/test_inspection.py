@@ -118,3 +118,29 @@ def test_compiling_to_ptx_uses_no_device(run_python):
     script = "from keelback import cuda; print(cuda.compile_ptx(lambda a: None, '(f4[:],)')[0])"
     result = run_python(script, KEELBACK_TARGET=None, NUMBA_DISABLE_CUDA="1")
     assert ".entry" in result.stdout and not result.stderr
+
+
+def test_a_kernel_that_uses_the_grid_group_is_cooperative(target):
+    if target == "opencl":
+        pytest.skip("OpenCL has no grid group")
+
+    def waits():
+        groups = cuda.cg
+        groups.this_grid().sync()
+
+    def only_names():
+        cuda.cg.this_grid()
+
+    assert all(cuda.jit("void()")(each).overloads[()].cooperative for each in (waits, only_names))
+
+
+def test_numbas_dump_settings_print_stages(monkeypatch, capsys):
+    for name in ("DUMP_IR", "DUMP_ASSEMBLY"):
+        monkeypatch.setitem(vars(cuda.config), name, 1)
+
+    @cuda.jit("void(int32[:])")
+    def clear(a):
+        a[0] = 0
+
+    printed = capsys.readouterr().out
+    assert "py.setitem" in printed and ".entry clear" in printed and "kern.store" not in printed

@@ -16,6 +16,8 @@ pub enum Ty {
     Optional(Arc<Ty>),
     Tuple(Arc<[Ty]>),
     NamedTuple(Arc<TupleClass>, Arc<[Ty]>),
+    /// A value of a user's own type, with named members. In memory they lie as in a C struct.
+    Struct(Arc<TupleClass>, Arc<[Ty]>),
     /// `float32x4` and its kin.
     Vector(Scalar, u8),
     Time(TimeKind, TimeUnit),
@@ -77,7 +79,7 @@ pub struct Field {
     pub ty: Ty,
 }
 
-/// A namedtuple class.
+/// A namedtuple class, or the names of a struct.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct TupleClass {
@@ -91,11 +93,13 @@ pub struct EnumTy {
     pub name: String,
     /// Whether it is an `IntEnum`, whose members act as numbers.
     pub is_int: bool,
-    /// False if the members' values are not numbers. Each then stands for its position, and can only be compared.
+    /// False if the members' values are not numbers. Each then stands for its position.
     pub has_values: bool,
     pub value: Scalar,
     /// Each member's name, and its value in the IR type of `value`.
     pub members: Vec<(String, Attr)>,
+    /// Without `has_values`: what each position stands for, if all are literals or tuples of them.
+    pub objects: Vec<Const>,
 }
 
 /// Argument types, and a result type if one is stated.
@@ -143,7 +147,7 @@ impl TupleClass {
 impl EnumTy {
     /// A plain `Enum` whose members have numbers as values.
     pub fn new(name: impl Into<String>, value: Scalar, members: Vec<(String, Attr)>) -> EnumTy {
-        EnumTy { name: name.into(), is_int: false, has_values: true, value, members }
+        EnumTy { name: name.into(), is_int: false, has_values: true, value, members, objects: vec![] }
     }
 
     pub fn int(self, is_int: bool) -> EnumTy {
@@ -152,6 +156,10 @@ impl EnumTy {
 
     pub fn with_values(self, has_values: bool) -> EnumTy {
         EnumTy { has_values, ..self }
+    }
+
+    pub fn with_objects(self, objects: Vec<Const>) -> EnumTy {
+        EnumTy { objects, ..self }
     }
 }
 
@@ -256,10 +264,23 @@ impl Ty {
             Ty::Time(..) => Some(8),
             Ty::Enum(class) => Ty::from(class.value).size(),
             Ty::Record(record) => Some(record.size),
+            Ty::Struct(..) => self.member_offsets()?.pop(),
             Ty::Nested(item, shape) => shape.iter().try_fold(item.size()?, |size, extent| size.checked_mul(*extent)),
             Ty::Chars { unicode, length } => length.checked_mul(if *unicode { 4 } else { 1 }),
             _ => None,
         }
+    }
+
+    /// Where each member of a struct lies, and then its size; `None` unless all are values that memory can hold.
+    pub fn member_offsets(&self) -> Option<Vec<u64>> {
+        let Ty::Struct(_, members) = self else { return None };
+        let (mut offsets, mut end) = (vec![], 0u64);
+        for member in &**members {
+            let size = member.size().filter(|_| !member.parts().contains(&kern::POINTER))?;
+            end = *offsets.push_mut(end.next_multiple_of(member.alignment())) + size;
+        }
+        offsets.push(end.next_multiple_of(self.alignment()));
+        Some(offsets)
     }
 
     /// The alignment that NumPy promises for an element of this type.
@@ -269,6 +290,7 @@ impl Ty {
             Ty::Record(record) if record.aligned => {
                 record.fields.iter().map(|field| field.ty.alignment()).max().unwrap_or(1)
             }
+            Ty::Struct(_, members) => members.iter().map(Ty::alignment).max().unwrap_or(1),
             Ty::Nested(item, _) => item.alignment(),
             Ty::Chars { unicode: true, .. } => 4,
             Ty::Time(..) | Ty::Enum(_) => self.size().unwrap_or(1),
@@ -310,7 +332,7 @@ impl Ty {
                 visit(&Ty::BOOL);
                 inner.visit_parts(visit);
             }
-            Ty::Tuple(items) | Ty::NamedTuple(_, items) | Ty::Object(_, items) => {
+            Ty::Tuple(items) | Ty::NamedTuple(_, items) | Ty::Struct(_, items) | Ty::Object(_, items) => {
                 items.iter().for_each(|item| item.visit_parts(visit));
             }
             Ty::Array(_) | Ty::Record(_) | Ty::Nested(..) | Ty::Chars { .. } | Ty::Pointer(_) => visit(self),

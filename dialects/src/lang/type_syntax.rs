@@ -7,7 +7,7 @@ use std::sync::Arc;
 use keelback_ir::text::{Quoted, Separated};
 use keelback_ir::{Attr, Type, nearest_name};
 
-use super::{ArrayTy, EnumTy, Field, Layout, RecordTy, Scalar, Signature, TimeKind, TimeUnit, TupleClass, Ty};
+use super::{ArrayTy, Const, EnumTy, Field, Layout, RecordTy, Scalar, Signature, TimeKind, TimeUnit, TupleClass, Ty};
 
 const MAX_DEPTH: usize = 32;
 /// The most IR values that one type may spread over.
@@ -213,16 +213,17 @@ fn construct(name: &str, arguments: &[Term]) -> Result<Ty> {
         }
         ("UniTuple", [Of(item), Int(length)]) => Ty::tuple(std::iter::repeat_n(item.clone(), count(*length)? as usize)),
         ("Tuple", [List(items)]) => Ty::tuple(types(items)?),
-        ("NamedTuple", [Str(class), fields @ ..]) => {
+        ("NamedTuple" | "Struct", [Str(class), fields @ ..]) => {
             let field = |term| match &named(term)?[..] {
                 [Str(name), Of(ty)] => Ok((name.clone(), ty.clone())),
                 _ => Err(wrong()),
             };
             let (fields, items): (Vec<_>, Vec<_>) = fields.iter().map(field).collect::<Result<_>>()?;
-            Ty::NamedTuple(Arc::new(TupleClass { name: class.clone(), fields }), items.into())
+            let make = if name == "Struct" { Ty::Struct } else { Ty::NamedTuple };
+            make(Arc::new(TupleClass { name: class.clone(), fields }), items.into())
         }
         ("Optional" | "optional", [Of(inner)]) => Ty::optional(inner.clone()),
-        ("type", [Of(Ty::Scalar(scalar))]) => Ty::Const(super::Const::of_type(*scalar)),
+        ("type", [Of(Ty::Scalar(scalar))]) => Ty::Const(Const::of_type(*scalar)),
         ("CPointer", [Of(target)]) => Ty::Pointer(Arc::new(target.clone())),
         ("NPDatetime" | "NPTimedelta", [Str(unit)]) => {
             let kind = if name == "NPDatetime" { TimeKind::Datetime } else { TimeKind::Timedelta };
@@ -252,6 +253,10 @@ fn construct(name: &str, arguments: &[Term]) -> Result<Ty> {
         ("Enum" | "IntEnum" | "OpaqueEnum", [Str(class), Of(Ty::Scalar(value)), members @ ..])
             if !value.is_complex() =>
         {
+            let (objects, members) = match members {
+                [members @ .., Keyword(key, objects)] if key == "objects" => (named(objects)?, members),
+                _ => (vec![], members),
+            };
             let member = |term| match (&named(term)?[..], value.ir_type()) {
                 ([Str(name), Int(bits)], Type::Float(kind)) => Ok((name.clone(), Attr::Float(*bits as u64, kind))),
                 ([Str(name), Int(number)], ty) => Ok((name.clone(), Attr::int(*number as i64, ty))),
@@ -264,15 +269,45 @@ fn construct(name: &str, arguments: &[Term]) -> Result<Ty> {
                 has_values: name != "OpaqueEnum",
                 value: *value,
                 members,
+                objects: objects.iter().map(literal).collect::<Option<_>>().ok_or_else(wrong)?,
             }))
         }
         (
             "Array" | "UniTuple" | "Tuple" | "NamedTuple" | "Optional" | "CPointer" | "NPDatetime" | "NPTimedelta"
-            | "CharSeq" | "UnicodeCharSeq" | "NestedArray" | "Record" | "Enum" | "IntEnum" | "OpaqueEnum",
+            | "CharSeq" | "UnicodeCharSeq" | "NestedArray" | "Record" | "Enum" | "IntEnum" | "OpaqueEnum" | "Struct",
             _,
         ) => return Err(wrong()),
         _ => return Err(unknown(name)),
     })
+}
+
+/// What [`literal_text`] wrote.
+fn literal(term: &Term) -> Option<Const> {
+    Some(match term {
+        Term::Type(Ty::None) => Const::None,
+        Term::Int(number) => Const::Int(*number),
+        Term::Str(text) => Const::Str(text.as_str().into()),
+        Term::List(items) => Const::Tuple(items.iter().map(literal).collect::<Option<_>>()?),
+        Term::Keyword(kind, bits) => match (&**kind, literal(bits)?) {
+            ("bool", Const::Int(truth)) => Const::Bool(truth != 0),
+            ("float", Const::Int(bits)) => Const::Float(bits as u64),
+            ("complex", Const::Int(bits)) => Const::Complex((bits >> 64) as u64, bits as u64),
+            _ => return None,
+        },
+        _ => return None,
+    })
+}
+
+/// Floats are written as their bits.
+fn literal_text(constant: &Const) -> String {
+    match constant {
+        Const::Bool(truth) => format!("bool={}", u8::from(*truth)),
+        Const::Float(bits) => format!("float={bits}"),
+        Const::Complex(real, imaginary) => format!("complex={}", i128::from(*real) << 64 | i128::from(*imaginary)),
+        Const::Str(text) => quoted(text).to_string(),
+        Const::Tuple(items) => format!("({})", Separated(items.iter().map(literal_text))),
+        _ => constant.to_string(),
+    }
 }
 
 impl Ty {
@@ -356,8 +391,9 @@ impl fmt::Display for Ty {
                 }
                 items => write!(f, "Tuple(({}))", Separated(items)),
             },
-            Ty::NamedTuple(class, items) => {
-                write!(f, "NamedTuple({}", quoted(&class.name))?;
+            Ty::NamedTuple(class, items) | Ty::Struct(class, items) => {
+                let kind = if let Ty::Struct(..) = self { "Struct" } else { "NamedTuple" };
+                write!(f, "{kind}({}", quoted(&class.name))?;
                 class.fields.iter().zip(&**items).try_for_each(|(name, ty)| write!(f, ", ({}, {ty})", quoted(name)))?;
                 f.write_char(')')
             }
@@ -382,6 +418,9 @@ impl fmt::Display for Ty {
                         Attr::Float(bits, _) => write!(f, ", ({}, {bits})", quoted(name))?,
                         _ => write!(f, ", ({}, {})", quoted(name), value.as_int().unwrap_or(0))?,
                     }
+                }
+                if !class.objects.is_empty() {
+                    write!(f, ", objects=({})", Separated(class.objects.iter().map(literal_text)))?;
                 }
                 f.write_char(')')
             }

@@ -80,6 +80,14 @@ def greatest(items):
     return folded(max, items)
 
 
+def folded_iterator(choose, items):
+    for best in items:
+        for item in items:
+            best = choose(best, item)
+        return best
+    raise ValueError("min() or max() arg is an empty sequence")
+
+
 def extreme(items, wants_least):
     """The position and value of the first least or greatest element or, as in NumPy, of the first NaN."""
     if len(items) == 0:

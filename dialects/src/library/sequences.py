@@ -22,11 +22,26 @@ def order(a, b):
     return len(a) - len(b)
 
 
-def has_run(codes, run):
-    for start in range(len(codes) - len(run) + 1):
-        if order(codes[start : start + len(run)], run) == 0:
-            return True
-    return False
+def find(codes, run, start, stop, backwards):
+    """Where `run` first, or last, starts within `codes[start:stop]`, or -1."""
+    first = max(start + len(codes), 0) if start < 0 else start
+    last = len(codes[:stop]) - len(run)
+    for offset in range(last - first + 1):
+        at = last - offset if backwards else first + offset
+        if order(codes[at : at + len(run)], run) == 0:
+            return at
+    return -1
+
+
+def has_end(codes, run, is_last):
+    return len(run) <= len(codes) and order(codes[len(codes) - len(run) :] if is_last else codes[: len(run)], run) == 0
+
+
+def is_ascii(codes):
+    for code in codes:
+        if code > 127:
+            return False
+    return True
 
 
 def unpadded(codes):
@@ -39,3 +54,9 @@ def unpadded(codes):
 def pad(room, codes):
     for position in range(len(room)):
         room[position] = codes[position] if position < len(codes) else 0
+
+
+def next_or(iterator, default):
+    for item in iterator:
+        return item
+    return default

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use keelback_dialects::Scalar::{self, F64, I64};
-use keelback_dialects::{Const, Query, Ty, arith};
+use keelback_dialects::{Const, Query, TimeKind, TimeUnit, Ty, arith};
 use keelback_ir::{Diagnostic, Result, nearest_name};
 
 use super::{Builtins, Call, Definition, Emitter, Val, kind, refuse, types};
@@ -46,7 +46,8 @@ pub(super) fn define(builtins: &mut Builtins) {
         let scalar = scalar.map(Scalar::real).filter(fits).ok_or_else(|| call.mismatch("a number type of its kind"))?;
         Ok(Val::object(kind::LIMITS, [Val::literal(Const::of_type(scalar))]))
     });
-    builtins.add_each("limits.*", "bits min max eps epsneg tiny smallest_normal nmant", limit);
+    builtins.add_each("limits.*", "bits min max eps epsneg tiny smallest_normal resolution", limit);
+    builtins.add_each("limits.*", "nmant nexp iexp maxexp minexp machep negep precision", limit);
 }
 
 /// The type that a Numba type, a NumPy type, a dtype, a Python number class or a string names.
@@ -61,12 +62,30 @@ pub(super) fn dtype(val: &Val) -> Result<Ty> {
     match val.as_const() {
         Some(Const::Type(ty)) => Ok((**ty).clone()),
         Some(Const::Builtin(path)) if let Some(scalar) = class(path) => Ok(scalar.into()),
-        Some(Const::Str(name)) => match Scalar::named(name).or_else(|| class(&format!("builtins.{name}"))) {
-            Some(scalar) => Ok(scalar.into()),
-            None => refuse(format!("Invalid NumPy dtype specified: '{name}'")),
-        },
+        Some(Const::Str(name)) => {
+            let named = class(&format!("builtins.{name}")).map(Ty::from).or_else(|| dtype_code(name));
+            named.ok_or_else(|| Diagnostic::plain(format!("Invalid NumPy dtype specified: '{name}'")))
+        }
         _ => refuse(format!("expected a dtype, but this is {}", val.ty())),
     }
+}
+
+/// The type that `numpy.dtype` makes of a name or a code, such as `"<f4"`, `"d"`, `"U8"` or `"M8[s]"`.
+fn dtype_code(text: &str) -> Option<Ty> {
+    const LETTERS: &str = "? b1 b i1 B u1 h i2 H u2 i i4 I u4 l i8 L u8 q i8 Q u8 e f2 f f4 d f8 F c8 D c16";
+    let code = text.strip_prefix(['<', '=', '|']).unwrap_or(text);
+    let name = LETTERS.split(' ').skip_while(|word| code.len() != 1 || *word != code).nth(1).unwrap_or(code);
+    if let Some((kind, unit)) = code.strip_suffix(']').and_then(|it| it.split_once('[')) {
+        let kind = match kind {
+            "M8" | "datetime64" => TimeKind::Datetime,
+            "m8" | "timedelta64" => TimeKind::Timedelta,
+            _ => return None,
+        };
+        return Some(Ty::Time(kind, TimeUnit::named(unit)?));
+    }
+    let text =
+        || Some(Ty::Chars { unicode: code.starts_with('U'), length: code.strip_prefix(['S', 'U'])?.parse().ok()? });
+    Scalar::named(name).map(Ty::Scalar).or_else(text)
 }
 
 fn limit(em: &Emitter, call: &Call) -> Result<Val> {
@@ -78,6 +97,7 @@ fn limit(em: &Emitter, call: &Call) -> Result<Val> {
         Scalar::F32 => 23,
         _ => 52,
     };
+    let digits = (f64::from(fraction) * std::f64::consts::LOG10_2) as i32;
     let top = || (1 << (bits - fraction - 2)) - 1;
     let largest = || (2.0 - 2f64.powi(-fraction)) * 2f64.powi(top());
     let constant = match name {
@@ -86,6 +106,13 @@ fn limit(em: &Emitter, call: &Call) -> Result<Val> {
         "max" if scalar.is_integer() => Const::Int((1 << (bits - i32::from(scalar.is_signed()))) - 1),
         _ if scalar.is_integer() => return refuse(format!("iinfo has no attribute '{name}'")),
         "nmant" => return Ok(Val::int(fraction.into())),
+        "nexp" | "iexp" => return Ok(Val::int((bits - fraction - 1).into())),
+        "maxexp" => return Ok(Val::int((top() + 1).into())),
+        "minexp" => return Ok(Val::int((1 - top()).into())),
+        "machep" => return Ok(Val::int((-fraction).into())),
+        "negep" => return Ok(Val::int((-fraction - 1).into())),
+        "precision" => return Ok(Val::int(digits.into())),
+        "resolution" => Const::float(1.0 / 10f64.powi(digits)),
         "min" => Const::float(-largest()),
         "max" => Const::float(largest()),
         "eps" => Const::float(2f64.powi(-fraction)),
@@ -102,6 +129,7 @@ pub(super) fn family(ty: &Ty) -> Option<&'static str> {
         Ty::Array(_) => Some("array"),
         Ty::Record(_) => Some("record"),
         Ty::Tuple(_) | Ty::NamedTuple(..) => Some("tuple"),
+        Ty::Chars { .. } | Ty::Const(Const::Str(_) | Const::Bytes(_)) | Ty::Folded(Const::Str(_)) => Some(kind::TEXT),
         Ty::Object(kind, _) => Some(kind),
         _ => None,
     }
@@ -165,7 +193,7 @@ impl Emitter<'_, '_> {
                 let extent = |&extent: &u64| Val::new(Ty::Folded(Const::Int(extent.into())), []);
                 Some(Val::tuple(array.shape.iter().map(extent)))
             }
-            (_, Ty::NamedTuple(class, _)) => {
+            (_, Ty::NamedTuple(class, _) | Ty::Struct(class, _)) => {
                 class.fields.iter().position(|field| field == name).map(|at| object.members().swap_remove(at))
             }
             (_, Ty::Vector(scalar, _)) => {
@@ -175,6 +203,15 @@ impl Emitter<'_, '_> {
             (_, Ty::Enum(class)) if name == "value" && class.has_values => {
                 Some(Val::new(class.value, self.at_run_time(object)?.parts()))
             }
+            (_, Ty::Enum(class)) if name == "value" && !class.objects.is_empty() => {
+                let position = object
+                    .as_const()
+                    .and_then(|it| if let Const::Typed(_, parts) = it { parts[0].as_int() } else { None });
+                let position = position.map_or_else(|| Val::new(Scalar::U64, object.parts()), Val::int);
+                let values = Val::literal(Const::Tuple(class.objects[..].into()));
+                Some(self.builtin("operator.getitem", [values, position])?)
+            }
+            (_, ty) if name == "__class__" => Some(Val::literal(Const::of_type(ty.clone()))),
             (_, Ty::Array(_)) if self.builtins.find(&format!("array.{name}"), self.target).is_some() => None,
             (_, Ty::Record(_) | Ty::Array(_)) => self.field(object, name)?,
             _ => None,
@@ -184,6 +221,10 @@ impl Emitter<'_, '_> {
     pub(crate) fn set_attribute(&self, object: &Val, name: &str, value: &Val) -> Result<Val> {
         match self.present(object) {
             record if matches!(record.ty(), Ty::Record(_)) => self.set_field(&record, name, value),
+            value if matches!(value.ty(), Ty::Struct(..) | Ty::NamedTuple(..)) => {
+                let error = Diagnostic::plain(format!("cannot assign to attribute '{name}' of {}", object.ty()));
+                Err(error.with_note("it is a value, which cannot change; make a new one, or use a NumPy record"))
+            }
             _ => refuse(format!("cannot assign to attribute '{name}' of {}", object.ty())),
         }
     }
@@ -191,8 +232,18 @@ impl Emitter<'_, '_> {
 
 /// The family that a path starts with, if it names an attribute that needs a receiver.
 pub(super) fn family_of_path(path: &str) -> Option<&str> {
-    let families =
-        ["number", "array", "record", "tuple", kind::RANGE, kind::SLICE, kind::LIMITS, kind::CTYPES, kind::FLAGS];
+    let families = [
+        "number",
+        "array",
+        "record",
+        "tuple",
+        kind::RANGE,
+        kind::SLICE,
+        kind::LIMITS,
+        kind::CTYPES,
+        kind::FLAGS,
+        kind::TEXT,
+    ];
     path.split('.').next().filter(|first| families.contains(first))
 }
 

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use keelback_dialects::{Const, FunctionInfo, Parameter, ParameterKind, Query, Ty, func};
 use keelback_ir::{Attr, Diagnostic, Result, nearest_name};
 
-use super::{Call, Definition, Emitter, Val, attributes, kind, refuse, shown, types};
+use super::{Call, Definition, Emitter, Val, attributes, kind, refuse, shown, structs, types};
 
-type Keywords<'k> = Vec<(&'k str, Val)>;
+pub(super) type Keywords<'k> = Vec<(&'k str, Val)>;
 
 /// The builtins that look at whether an optional is there. All others take it for its value.
 const SEE_OPTIONALS: &[&str] = &[
@@ -49,12 +49,17 @@ impl Emitter<'_, '_> {
             (Ty::Optional(_), _) => self.call(&self.present(callee), positional, keywords),
             (_, Some(Const::Builtin(path))) => self.call_builtin(path, positional, keywords),
             (_, Some(Const::Function(name))) => self.call_function(name, vec![], positional, keywords),
+            (_, Some(Const::Type(ty))) if let Ty::Struct(class, types) = &**ty => {
+                let given = structs::bind_fields(class, positional, keywords)?;
+                let members = given.iter().zip(&**types).map(|(member, ty)| self.cast(member, ty));
+                Ok(Val::gather(members.collect::<Result<Vec<_>>>()?, |_| (**ty).clone()))
+            }
+            (_, Some(Const::Type(ty))) if let Ty::NamedTuple(class, _) = &**ty => {
+                self.call(&Val::literal(Const::TupleClass(class.clone())), positional, keywords)
+            }
             (_, Some(Const::Type(ty))) if keywords.is_empty() => self.construct(ty, &positional),
             (_, Some(Const::TupleClass(class))) => {
-                let mut info = FunctionInfo::default();
-                info.parameters
-                    .extend(class.fields.iter().map(|it| Parameter::new(it, ParameterKind::Positional, None)));
-                let items = bind(&info, &class.name, positional, keywords)?;
+                let items = structs::bind_fields(class, positional, keywords)?;
                 Ok(Val::gather(items, |items| Ty::NamedTuple(class.clone(), items)))
             }
             (_, Some(Const::Exception(class, _))) if keywords.is_empty() => {
@@ -165,10 +170,10 @@ impl Emitter<'_, '_> {
         // Each argument, and the type that the callee is first tried with. Captures and defaults keep their constants.
         let general = |val: Val| (types::general(val.ty()), val);
         let exact = |val: Val| (val.ty().clone(), val);
-        let positional = positional.into_iter().map(general).collect();
+        let positional = positional.into_iter().map(|val| general(self.share(&val))).collect();
         let bound: Vec<(Ty, Val)> = match info {
             Some(info) if info.captures == captures.len() => {
-                let keywords = keywords.into_iter().map(|(name, val)| (name, general(val))).collect();
+                let keywords = keywords.into_iter().map(|(name, val)| (name, general(self.share(&val)))).collect();
                 let pack = |rest: Vec<(Ty, Val)>| general(Val::tuple(rest.into_iter().map(|(_, val)| val)));
                 let bound = info.bind(positional, keywords, |default| exact(Val::literal(default.clone())), pack);
                 let bound = bound.map_err(|why| Diagnostic::plain(format!("'{name}' {why}")))?;
@@ -235,7 +240,7 @@ impl Emitter<'_, '_> {
     }
 }
 
-fn bind(info: &FunctionInfo, name: &str, positional: Vec<Val>, keywords: Keywords) -> Result<Vec<Val>> {
+pub(super) fn bind(info: &FunctionInfo, name: &str, positional: Vec<Val>, keywords: Keywords) -> Result<Vec<Val>> {
     let bound = info.bind(positional, keywords, |default| Val::literal(default.clone()), Val::tuple);
     bound.map_err(|why| Diagnostic::plain(format!("{name} {why}")))
 }

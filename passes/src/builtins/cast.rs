@@ -24,6 +24,12 @@ impl Emitter<'_, '_> {
             }
             (_, Ty::Optional(inner)) => retyped(&[&[self.bool(true)], self.cast(val, inner)?.parts()].concat()),
             (Ty::Optional(_), _) => self.cast(&self.present(val), to),
+            (from, Ty::Object(kind::SHARED_ITERATOR, _)) if types::shared(from) != *from => {
+                self.cast(&self.share(val), to)
+            }
+            (Ty::Object(kind::RANGE, from), Ty::Object(kind::RANGE, members)) if from[3] != members[3] => {
+                retyped(&val.members()[..3].iter().map(|bound| self.index(bound)).collect::<Result<Vec<_>>>()?)
+            }
             (from, Ty::Tuple(items) | Ty::NamedTuple(_, items) | Ty::Object(_, items))
                 if types::are_alike(from, to) =>
             {

@@ -1,8 +1,9 @@
 //! Ranges and iterators. An iterator is a value: taking an item gives a new one, which a loop carries round.
+//! Only one that has several users, or is passed to a function, is [shared](types::shared) through memory.
 
 use keelback_dialects::Scalar::{self, I32, I64, U64};
-use keelback_dialects::{Const, Ty, arith, kern};
-use keelback_ir::{Result, Value};
+use keelback_dialects::{ArrayTy, Const, Layout, Ty, arith, kern};
+use keelback_ir::{Result, Type, Value};
 
 use super::{Builtins, Call, Emitter, Val, kind, refuse, sequences, types};
 
@@ -10,6 +11,18 @@ pub(super) fn define(builtins: &mut Builtins) {
     builtins.add_each("*(*bounds)", "builtins.range numba.prange", range);
     builtins.add_each("range.*", "start stop step", |_, call| Ok(sequences::bound_named(call)));
     builtins.add("builtins.iter(iterable)", |em, call| em.iterate(&call[0]));
+    builtins.add("builtins.next(iterator, *default)", |em, call| match &call[1].members()[..] {
+        _ if !types::is_iterator(call[0].ty()) => Err(call.mismatch("an iterator, such as 'iter' gives")),
+        [] => {
+            em.raise_if(em.not(em.has_next(&call[0])?), "StopIteration", "the iterator has no item left");
+            Ok(em.next(&call[0])?.0)
+        }
+        [default] => em.library("sequences.next_or", [call[0].clone(), default.clone()]),
+        _ => Err(call.mismatch("an iterator and at most one default")),
+    });
+    builtins.add("builtins.map(function, *iterables)", |em, call| {
+        Ok(Val::object(kind::MAP, [call[0].clone(), em.builtin("builtins.zip", call[1].members())?]))
+    });
     builtins.add("builtins.enumerate(iterable, start=None)", |em, call| {
         let start = if call[1].is_none() { em.i64(0) } else { em.index(&call[1])? };
         Ok(Val::object(kind::ENUMERATE, [em.iterate(&call[0])?, Val::i64(start)]))
@@ -75,6 +88,53 @@ fn over_positions(sequence: &Val, start: Val, stop: Val, step: i64) -> Val {
 }
 
 impl Emitter<'_, '_> {
+    /// The value, with its [`types::shared`] type.
+    pub(crate) fn share(&self, val: &Val) -> Val {
+        match val.ty() {
+            ty if types::shared(ty) == *ty => val.clone(),
+            Ty::Tuple(_) => Val::tuple(val.members().iter().map(|item| self.share(item))),
+            _ => {
+                let count = self.counters(val).len() as i64;
+                let data = self.ir().build(&kern::LOCAL).attr("size", 8 * count.max(1)).attr("alignment", 8i64).value();
+                let cell = self.view(ArrayTy::new(Ty::I64, 1, Layout::C), data, &[self.i64(count)], &[]);
+                self.save_state(val, &cell);
+                Val::object(kind::SHARED_ITERATOR, [val.clone(), cell])
+            }
+        }
+    }
+
+    /// The positions of the parts of an iterator that taking an item may change.
+    fn counters(&self, iterator: &Val) -> Vec<usize> {
+        (0..iterator.parts().len()).filter(|&at| self.type_of(iterator.parts()[at]) == Type::I64).collect()
+    }
+
+    fn save_state(&self, iterator: &Val, cell: &Val) {
+        for (slot, at) in (0..).zip(self.counters(iterator)) {
+            let operands = [cell.value(), self.i64(slot), iterator.parts()[at]];
+            self.ir().build(&kern::STORE).operands(operands).create();
+        }
+    }
+
+    fn current_state(&self, first: &Val, cell: &Val) -> Val {
+        let mut parts = first.parts().to_vec();
+        for (slot, at) in (0..).zip(self.counters(first)) {
+            parts[at] = self.op(&kern::LOAD, [cell.value(), self.i64(slot)]);
+        }
+        Val::new(first.ty().clone(), parts)
+    }
+
+    /// Exactly `count` items of an iterator.
+    pub(super) fn take_all(&self, iterator: &Val, count: usize) -> Result<Vec<Val>> {
+        let (mut iterator, message) = (iterator.clone(), format!("expected {count} values to unpack"));
+        let take = |_| {
+            self.raise_if(self.not(self.has_next(&iterator)?), "ValueError", &message);
+            self.advance(&mut iterator)
+        };
+        let items = (0..count).map(take).collect();
+        self.raise_if(self.has_next(&iterator)?, "ValueError", &message);
+        items
+    }
+
     pub(crate) fn iterate(&self, iterable: &Val) -> Result<Val> {
         let iterable = &self.present(iterable);
         match iterable.ty() {
@@ -107,11 +167,33 @@ impl Emitter<'_, '_> {
                 })
             }
             (kind::SEQUENCE_ITERATOR, [sequence, _]) if sequence.ty().items() == Some(&[]) => Ok(self.bool(false)),
-            (kind::SEQUENCE_ITERATOR, [_, inner]) | (kind::ENUMERATE, [inner, _]) => self.has_next(inner),
+            (kind::SEQUENCE_ITERATOR | kind::MAP, [_, inner]) | (kind::ENUMERATE, [inner, _]) => self.has_next(inner),
+            (kind::SHARED_ITERATOR, [first, cell]) => self.has_next(&self.current_state(first, cell)),
             (kind::ZIP, []) => Ok(self.bool(false)),
+            (kind::ZIP, each) if types::holds_shared_iterator(iterator.ty()) => self.has_next_in_turn(each),
             (kind::ZIP, each) => Ok(self.all(each.iter().map(|it| self.has_next(it)).collect::<Result<Vec<_>>>()?)),
             _ => refuse(format!("{} is not an iterator", iterator.ty())),
         }
+    }
+
+    /// Taking from one of a zip's iterators may use up the next, so that is tried out. As in Python, what was taken
+    /// stays taken if there is no whole item.
+    fn has_next_in_turn(&self, iterators: &[Val]) -> Result<Value> {
+        let (mut waiting, mut before, mut has_item) = (iterators.to_vec(), vec![], self.bool(true));
+        while let Some(val) = waiting.pop() {
+            before
+                .extend(val.open(kind::SHARED_ITERATOR).map(|[first, cell]| (self.current_state(&first, &cell), cell)));
+            waiting.extend(val.members());
+        }
+        for iterator in iterators {
+            has_item = self.all([has_item, self.has_next(iterator)?]);
+            self.branch(has_item, || self.next(iterator).map(drop), || Ok(()))?;
+        }
+        let undo = || {
+            before.iter().for_each(|(state, cell)| self.save_state(state, cell));
+            Ok(())
+        };
+        self.branch(has_item, undo, || Ok(())).map(|()| has_item)
     }
 
     /// The next item, which must exist, and the iterator after it.
@@ -139,6 +221,12 @@ impl Emitter<'_, '_> {
             (kind::ENUMERATE, [inner, count]) => {
                 let following = Val::i64(self.add(count.value(), self.i64(1)));
                 Val::tuple([std::mem::replace(count, following), self.advance(inner)?])
+            }
+            (kind::MAP, [function, arguments]) => self.call(function, self.advance(arguments)?.members(), vec![])?,
+            (kind::SHARED_ITERATOR, [first, cell]) => {
+                let (item, after) = self.next(&self.current_state(first, cell))?;
+                self.save_state(&after, cell);
+                item
             }
             (kind::ZIP, each) => Val::tuple(each.iter_mut().map(|it| self.advance(it)).collect::<Result<Vec<_>>>()?),
             _ => return refuse(format!("{} is not an iterator", iterator.ty())),

@@ -29,6 +29,7 @@ mod print;
 mod python;
 mod records;
 mod sequences;
+mod structs;
 mod text;
 mod time;
 pub(crate) mod types;

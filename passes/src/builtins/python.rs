@@ -1,7 +1,7 @@
 //! Python's builtin functions on numbers and types.
 
 use keelback_dialects::Scalar::{self, Bool, C64, C128, F32, F64, I64};
-use keelback_dialects::{Const, Ty, arith, math};
+use keelback_dialects::{Const, TimeKind, Ty, arith, math};
 use keelback_ir::Result;
 
 use super::arithmetic::note_widening;
@@ -143,19 +143,25 @@ fn is_instance(object: &Val, class: &Val) -> Result<bool> {
     Ok(match class.as_const() {
         Some(Const::Builtin(path)) => match path.rsplit('.').next().unwrap_or_default() {
             "bool" | "Boolean" => is(|it| it == Bool),
-            "int" => is(|it| it.is_integer() || it == Bool),
+            // Python's classes stand for one type each, as NumPy's scalars of other widths are no instances of them.
+            "int" => is(|it| matches!(it, I64 | Bool)),
+            "float" => is(|it| it == F64),
+            "complex" => is(|it| it == C128),
+            "datetime64" | "NPDatetime" => matches!(ty, Ty::Time(TimeKind::Datetime, _)),
+            "timedelta64" | "NPTimedelta" => matches!(ty, Ty::Time(TimeKind::Timedelta, _)),
             "integer" | "Integer" => is(Scalar::is_integer),
             "signedinteger" => is(Scalar::is_signed),
             "unsignedinteger" => is(Scalar::is_unsigned),
-            "float" | "floating" | "Float" => is(Scalar::is_float),
-            "complex" | "complexfloating" | "Complex" => is(Scalar::is_complex),
+            "floating" | "Float" => is(Scalar::is_float),
+            "complexfloating" | "Complex" => is(Scalar::is_complex),
             "number" | "Number" => is(|it| it != Bool),
             "tuple" | "BaseTuple" => ty.items().is_some(),
-            "str" => text::is_text(object),
+            "str" => text::is_text(object) && !text::is_bytes(object),
+            "bytes" => text::is_bytes(object),
             "ndarray" | "Array" => ty.as_array().is_some(),
             "range" => matches!(ty, Ty::Object(kind::RANGE, _)),
             "slice" => matches!(ty, Ty::Object(kind::SLICE, _)),
-            "list" | "dict" | "set" | "bytes" => false,
+            "list" | "dict" | "set" => false,
             _ => return refuse(format!("isinstance cannot test for {path}")),
         },
         Some(Const::TupleClass(class)) => matches!(&ty, Ty::NamedTuple(own, _) if own == class),

@@ -51,7 +51,7 @@ pub(super) fn define(builtins: &mut Builtins) {
         bounds @ [_, _, _] => Ok(Val::object(kind::SLICE, bounds.to_vec())),
         _ => Err(call.mismatch("one to three bounds")),
     });
-    builtins.add_each("slice.*", "start stop step", |_, call| Ok(bound_named(call)));
+    builtins.add_each("slice.*", "start stop step", slice_bound);
     builtins.add("slice.indices(self, length)", |em, call| {
         let bounds = call[0].open(kind::SLICE).ok_or_else(|| call.mismatch("a slice"))?;
         Ok(Val::tuple(em.resolve_slice(&bounds, em.index(&call[1])?)?[..3].iter().copied().map(Val::i64)))
@@ -84,6 +84,19 @@ pub(super) fn define(builtins: &mut Builtins) {
 /// The start, stop or step of a slice or range.
 pub(super) fn bound_named(call: &Call) -> Val {
     call[0].members().swap_remove(["start", "stop"].iter().position(|name| *name == call.name()).unwrap_or(2))
+}
+
+/// As in Numba, a bound that was left out reads as the number that has its effect.
+fn slice_bound(em: &Emitter, call: &Call) -> Result<Val> {
+    let (bound, step) = (bound_named(call), call[0].members().swap_remove(2));
+    let (forward, backward) = match call.name() {
+        _ if !bound.is_none() => return Ok(bound),
+        "start" => (0, i64::MAX),
+        "stop" => (i64::MAX, i64::MIN),
+        _ => (1, 1),
+    };
+    let backwards = if step.is_none() { em.bool(false) } else { em.compare_zero("slt", em.index(&step)?) };
+    Ok(Val::i64(em.select(backwards, em.i64(backward), em.i64(forward))))
 }
 
 fn get_item(em: &Emitter, call: &Call) -> Result<Val> {
@@ -237,6 +250,9 @@ impl Emitter<'_, '_> {
     /// The items for `a, b, *c = sequence`.
     pub(crate) fn unpack(&self, sequence: &Val, count: usize, star: Option<usize>) -> Result<Vec<Val>> {
         let sequence = &self.present(sequence);
+        if types::is_iterator(sequence.ty()) && star.is_none() {
+            return self.take_all(sequence, count);
+        }
         if sequence.ty().items().is_none() {
             let sequence = &self.at_run_time(sequence)?;
             let (Ok(length), None) = (self.length(sequence), star) else {

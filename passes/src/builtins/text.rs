@@ -4,7 +4,7 @@ use keelback_dialects::Scalar::{U8, U32};
 use keelback_dialects::{ArrayTy, Const, ConstArray, Layout, Ty};
 use keelback_ir::{Result, Value};
 
-use super::{Builtins, Emitter, Val, kind, refuse, types};
+use super::{Builtins, Call, Emitter, Val, kind, refuse, types};
 
 pub(super) fn define(builtins: &mut Builtins) {
     builtins.add("builtins.ord(c)", |em, call| {
@@ -23,6 +23,53 @@ pub(super) fn define(builtins: &mut Builtins) {
         _ if is_text(&call[0]) && !is_bytes(&call[0]) => Ok(call[0].clone()),
         _ => Err(call.mismatch("a string or a constant integer, as a kernel cannot make a new string")),
     });
+    builtins.add_each("str.*(self, sub, start=None, end=None)", "find rfind index rindex", find);
+    builtins.add_each("str.*(self, affix)", "startswith endswith", |em, call| {
+        let has = |affix: &Val| {
+            let is_last = Val::known(call.name() == "endswith");
+            let affix = is_text(affix).then_some(affix).ok_or_else(|| call.mismatch("a string or a tuple of them"))?;
+            em.truth(&em.library("sequences.has_end", [em.characters(&call[0])?, em.characters(affix)?, is_last])?)
+        };
+        Ok(Val::bool(em.any(call[1].items_or_self().iter().map(has).collect::<Result<Vec<_>>>()?)))
+    });
+    builtins.add("str.isascii(self)", |em, call| em.library("sequences.is_ascii", [em.characters(&call[0])?]));
+    let classes =
+        "isalpha isalnum isdigit isdecimal isnumeric isspace islower isupper istitle isprintable isidentifier";
+    builtins.add_each("str.*(self)", classes, classify);
+}
+
+fn find(em: &Emitter, call: &Call) -> Result<Val> {
+    if !is_text(&call[1]) {
+        return Err(call.mismatch("a string"));
+    }
+    let bound = |val: &Val, default| if val.is_none() { Ok(Val::int(default)) } else { em.index(val).map(Val::i64) };
+    let (start, stop, backwards) = (bound(&call[2], 0)?, bound(&call[3], i64::MAX)?, call.name().starts_with('r'));
+    let operands = [em.characters(&call[0])?, em.characters(&call[1])?, start, stop, Val::known(backwards)];
+    let found = em.library("sequences.find", operands)?;
+    if call.name().ends_with("index") {
+        em.raise_if(em.compare_zero("slt", em.index(&found)?), "ValueError", "substring not found");
+    }
+    Ok(found)
+}
+
+/// Beyond ASCII these would need Unicode's tables.
+fn classify(_: &Emitter, call: &Call) -> Result<Val> {
+    let text =
+        call[0].as_str().filter(|text| text.is_ascii()).ok_or_else(|| call.mismatch("a constant ASCII string"))?;
+    let all = |test: fn(&u8) -> bool| !text.is_empty() && text.as_bytes().iter().all(test);
+    let has_letter = text.bytes().any(|it| it.is_ascii_alphabetic());
+    let is_titled = |word: &str| word.bytes().enumerate().all(|(at, it)| it.is_ascii_uppercase() == (at == 0));
+    Ok(Val::known(match call.name() {
+        "isalpha" => all(u8::is_ascii_alphabetic),
+        "isalnum" => all(u8::is_ascii_alphanumeric),
+        "isspace" => all(|it| matches!(it, 9..=13 | 28..=32)),
+        "islower" => has_letter && text == text.to_ascii_lowercase(),
+        "isupper" => has_letter && text == text.to_ascii_uppercase(),
+        "istitle" => has_letter && text.split(|it: char| !it.is_ascii_alphabetic()).all(is_titled),
+        "isprintable" => !text.bytes().any(|it| it.is_ascii_control()),
+        "isidentifier" => all(|it| it.is_ascii_alphanumeric() || *it == b'_') && !text.as_bytes()[0].is_ascii_digit(),
+        _ => all(u8::is_ascii_digit),
+    }))
 }
 
 pub(super) fn is_text(val: &Val) -> bool {
@@ -30,7 +77,7 @@ pub(super) fn is_text(val: &Val) -> bool {
         || matches!(val.as_const(), Some(Const::Str(_) | Const::Bytes(_)))
 }
 
-fn is_bytes(val: &Val) -> bool {
+pub(super) fn is_bytes(val: &Val) -> bool {
     matches!(val.ty(), Ty::Chars { unicode: false, .. }) || matches!(val.as_const(), Some(Const::Bytes(_)))
 }
 
@@ -68,7 +115,7 @@ pub(super) fn compare(em: &Emitter, name: &str, a: &Val, b: &Val) -> Result<Val>
 pub(super) fn contains(em: &Emitter, text: &Val, part: &Val) -> Result<Val> {
     match (text.as_str(), part.as_str()) {
         (Some(text), Some(part)) => Ok(Val::known(text.contains(part))),
-        _ => em.library("sequences.has_run", [em.characters(text)?, em.characters(part)?]),
+        _ => em.builtin("operator.ge", [em.builtin("str.find", [text.clone(), part.clone()])?, Val::int(0)]),
     }
 }
 

@@ -69,7 +69,34 @@ pub(super) fn closures(ty: &Ty) -> Vec<&Ty> {
 
 /// Whether a loop uses it up.
 pub(crate) fn is_iterator(ty: &Ty) -> bool {
-    matches!(ty, Ty::Object(kind::RANGE_ITERATOR | kind::SEQUENCE_ITERATOR | kind::ENUMERATE | kind::ZIP, _))
+    matches!(
+        ty,
+        Ty::Object(
+            kind::RANGE_ITERATOR
+                | kind::SEQUENCE_ITERATOR
+                | kind::ENUMERATE
+                | kind::ZIP
+                | kind::MAP
+                | kind::SHARED_ITERATOR,
+            _
+        )
+    )
+}
+
+/// The type of a value with several users. Its iterators keep their state in memory, so that each user sees what the
+/// others have taken.
+pub(crate) fn shared(ty: &Ty) -> Ty {
+    match ty {
+        Ty::Tuple(items) if items.iter().any(is_iterator) => Ty::tuple(items.iter().map(shared)),
+        Ty::Object(kind, _) if is_iterator(ty) && *kind != kind::SHARED_ITERATOR => {
+            Ty::Object(kind::SHARED_ITERATOR, Arc::new([ty.clone(), ArrayTy::new(Ty::I64, 1, Layout::C).into()]))
+        }
+        _ => ty.clone(),
+    }
+}
+
+pub(crate) fn holds_shared_iterator(ty: &Ty) -> bool {
+    matches!(ty, Ty::Object(kind::SHARED_ITERATOR, _)) || members(ty).iter().any(holds_shared_iterator)
 }
 
 /// Whether a signature can say it.
@@ -161,6 +188,11 @@ pub(crate) fn join(a: &Ty, b: &Ty) -> Option<Ty> {
             join(inner, if let Ty::Optional(other) = other { other } else { other }).map(Ty::optional)
         }
         _ if is_text(a) && is_text(b) => Some(text()),
+        (Ty::Object(kind::RANGE, x), Ty::Object(kind::RANGE, y)) if x[3] != y[3] => {
+            let is_signed = |members: &[Ty]| members[3] != Ty::Const(Const::of_type(U64));
+            let widest = [Ty::I64, Ty::I64, Ty::I64, Ty::Const(Const::of_type(I64))];
+            (is_signed(x) && is_signed(y)).then(|| with_members(a, widest.into()))
+        }
         _ if are_alike(a, b) => {
             let joined = members(a).iter().zip(members(b)).map(|(a, b)| join(a, b));
             Some(with_members(a, joined.collect::<Option<_>>()?))

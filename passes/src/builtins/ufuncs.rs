@@ -48,7 +48,10 @@ pub(super) fn define(builtins: &mut Builtins) {
         true => Err(call.mismatch("numbers, as a kernel cannot make a new array")),
         false => em.builtin("cuda.selp", &call[..]),
     });
-    builtins.add("numpy.angle(z)", |em, call| em.builtin("cmath.phase", &call[..]));
+    builtins.add("numpy.angle(z, deg=None)", |em, call| {
+        let radians = em.builtin("cmath.phase", &call[..1])?;
+        Ok(em.choose(em.truth(&call[1])?, &em.builtin("math.degrees", [radians.clone()])?, &radians))
+    });
     builtins.add("numpy.clip(a, a_min, a_max)", |em, call| {
         let limit = |name, value: Val, bound: &Val| {
             if bound.is_none() { Ok(value) } else { em.builtin(name, [value, bound.clone()]) }
@@ -67,10 +70,13 @@ fn apply(em: &Emitter, call: &Call) -> Result<Val> {
     match out.as_array() {
         Some(_) => em.elementwise(out, inputs, Some(&each)).map(|()| out.clone()),
         None if !out.is_none() => Err(call.mismatch("an array for its output")),
-        None if inputs.iter().any(|input| input.as_array().is_some()) => {
+        None if inputs.iter().any(|input| input.as_array().is_some_and(|array| array.rank > 0)) => {
             Err(Diagnostic::plain(format!("{} needs an output array, as a kernel cannot make a new one", call.path)))
         }
-        None => each(inputs),
+        None => {
+            let number = |input: &Val| if input.as_array().is_some() { em.load(input, &[]) } else { Ok(input.clone()) };
+            each(&inputs.iter().map(number).collect::<Result<Vec<_>>>()?)
+        }
     }
 }
 

@@ -26,6 +26,10 @@ pub(crate) mod kind {
     pub(crate) const ENUMERATE: &str = "enumerate";
     /// Iterators.
     pub(crate) const ZIP: &str = "zip";
+    /// A function, then a zip of its arguments.
+    pub(crate) const MAP: &str = "map";
+    /// An iterator as it was made, then an array that holds its 64-bit integers as they are now.
+    pub(crate) const SHARED_ITERATOR: &str = "shared_iterator";
     /// An array, seen as a sequence of its elements.
     pub(crate) const FLAT: &str = "flat";
     /// A shape, seen as a sequence of index tuples.
@@ -104,9 +108,11 @@ impl Val {
         Val::literal(Const::Bool(truth))
     }
 
-    /// The items of a tuple, or the members of an object.
+    /// The items of a tuple, or the members of a struct or an object.
     pub(crate) fn members(&self) -> Vec<Val> {
-        let (Ty::Tuple(members) | Ty::NamedTuple(_, members) | Ty::Object(_, members)) = &self.ty else {
+        let (Ty::Tuple(members) | Ty::NamedTuple(_, members) | Ty::Struct(_, members) | Ty::Object(_, members)) =
+            &self.ty
+        else {
             return vec![];
         };
         let mut rest = &self.parts[..];

@@ -1,11 +1,12 @@
 //! An untyped function, read out of the module so that it can be typed while the module grows.
 
-use keelback_dialects::{FunctionInfo, Signature, cf, func, kern, library};
+use keelback_dialects::{FunctionInfo, Signature, Ty, cf, func, kern, library};
 use keelback_ir::{Block, Diagnostic, Loc, Module, Op, Result, Value};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
 use super::operation::Operation;
+use crate::builtins::types;
 
 /// A value's position in [`Body::values`].
 pub(super) type Slot = usize;
@@ -127,21 +128,28 @@ impl Body {
         }
     }
 
-    /// Whether more than one loop may be started on one value of `slot`, one of them in `block`.
-    pub(super) fn may_iterate_twice(&self, slot: Slot, block: usize) -> bool {
+    /// The type that `slot` has if it is given a `ty`: an iterator with several users is [`types::shared`].
+    pub(super) fn held_as(&self, slot: Slot, ty: Ty) -> Ty {
+        let shared = types::shared(&ty);
+        if shared != ty && self.may_be_used_twice(slot) { shared } else { ty }
+    }
+
+    /// A loop's own state does not count: it is handed on from one turn to the next.
+    fn may_be_used_twice(&self, slot: Slot) -> bool {
         let Variable { block: home, users, .. } = &self.values[slot];
-        let starts_loop = |&&user: &&usize| matches!(self.steps[user].action, Action::Do(Operation::Iter));
-        let loops: Vec<usize> = users.iter().filter(starts_loop).map(|&user| self.steps[user].block).collect();
-        let mut seen = rustc_hash::FxHashSet::from_iter([*home]);
-        let mut waiting = if block == *home && loops.len() == 1 { vec![] } else { vec![block] };
+        let turns = |step: &Step| matches!(step.action, Action::Do(Operation::Iter | Operation::Next));
+        let own_steps = &self.steps[self.blocks[*home].steps.clone()];
+        let is_state = own_steps.iter().any(|step| turns(step) && step.results.last() == Some(&slot))
+            || users.iter().any(|&user| matches!(self.steps[user].action, Action::Do(Operation::Next)));
+        let block = match users[..] {
+            _ if is_state => return false,
+            [only] if self.steps[only].block != *home => self.steps[only].block,
+            _ => return users.len() > 1,
+        };
+        let (mut waiting, mut seen) = (vec![block], FxHashSet::from_iter([*home]));
         while let Some(next) = waiting.pop() {
-            for edge in self.edges(next).iter().filter(|edge| seen.insert(edge.to)) {
-                if loops.contains(&edge.to) {
-                    return true;
-                }
-                waiting.push(edge.to);
-            }
+            waiting.extend(self.edges(next).iter().map(|edge| edge.to).filter(|&to| seen.insert(to)));
         }
-        false
+        seen.contains(&block)
     }
 }

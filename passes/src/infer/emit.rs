@@ -211,6 +211,7 @@ impl Writer<'_> {
             Action::Do(operation) => {
                 let mut older: Vec<Value> = operands.iter().flat_map(Val::parts).copied().collect();
                 for (&slot, val) in step.results.iter().zip(operation.evaluate(em, operands)?) {
+                    let val = if val.ty() == self.ty(slot) { val } else { em.share(&val) };
                     debug_assert!(val.ty() == self.ty(slot), "typed as {} but written as {}", self.ty(slot), val.ty());
                     // A tuple's parts are all older, and there may be thousands.
                     if val.parts().len() > 8 {

@@ -159,15 +159,9 @@ impl Solver<'_> {
             (_, None) => Ok(()),
             (Action::Return, Some(returned)) => self.give(step, returned.first().unwrap_or(&Ty::None)),
             (Action::Do(operation), Some(operands)) => {
-                if matches!(operation, Operation::Iter)
-                    && types::is_iterator(&operands[0])
-                    && self.body.may_iterate_twice(step.operands[0], step.block)
-                {
-                    return refuse("an iterator cannot be resumed by a second loop; make it anew for each");
-                }
                 let (results, folded) = self.rehearse(inference, operation, operands)?;
                 self.folded[number] = folded && !step.results.is_empty();
-                step.results.iter().zip(results).for_each(|(&slot, ty)| self.assign(slot, ty));
+                step.results.iter().zip(results).for_each(|(&slot, ty)| self.assign(slot, self.body.held_as(slot, ty)));
                 Ok(())
             }
         }
@@ -205,7 +199,7 @@ impl Solver<'_> {
         let mut outcome = Ok(());
         for edge in edges {
             for (&from, &to) in edge.passed.iter().zip(&self.body.blocks[edge.to].arguments) {
-                let Some(arriving) = &self.types[from] else { continue };
+                let Some(arriving) = &self.types[from].clone().map(|ty| self.body.held_as(to, ty)) else { continue };
                 let Some(joined) =
                     self.types[to].as_ref().map_or(Some(arriving.clone()), |it| types::join(it, arriving))
                 else {
@@ -228,6 +222,9 @@ impl Solver<'_> {
 
     fn give(&mut self, step: &Step, returned: &Ty) -> Result<()> {
         require_defined(returned)?;
+        if types::holds_shared_iterator(returned) {
+            return refuse("an iterator can be returned only by the function that makes it, and before any other use");
+        }
         if let Some(stated) = &self.key.result {
             let fits = types::conversion(returned, stated).is_some();
             return if fits {

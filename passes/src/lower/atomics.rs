@@ -2,6 +2,7 @@ use keelback_dialects::{Target, arith, cf, func, kern, llvm};
 use keelback_ir::{Op, Result, Rewriter, Type, Value};
 
 use super::build::{Build, MONOTONIC, SEQUENTIAL, size_of};
+use super::local_atomics::{by_space, may_be_local};
 use crate::{Context, Pass};
 
 /// The operations of `llvm.atomicrmw`, in the order of their numbers.
@@ -12,7 +13,8 @@ pub(super) const OPERATIONS: &[&str] = &[
 
 crate::pass! {
     /// Makes LLVM's atomic operations of `kern.atomic` and `kern.compare_and_swap`, of which none remains. The minimum
-    /// and maximum of floats become loops around a compare-and-swap.
+    /// and maximum of floats become loops around a compare-and-swap. On CUDA, one that may be on a local array tests for
+    /// that first.
     pub struct LowerAtomics: "lower-atomics" on Module;
 }
 
@@ -20,14 +22,19 @@ impl Pass for LowerAtomics {
     fn run(&self, ir: &mut Rewriter, root: Op, cx: &mut Context) -> Result<()> {
         // CUDA's atomics order nothing. On the CPU the strongest order costs no more, and spares users the fences.
         let ordering = if cx.target().inherits(Target::CPU) { SEQUENTIAL } else { MONOTONIC };
+        let local = if cx.target().inherits(Target::CUDA) { may_be_local(ir, root) } else { Default::default() };
         for op in ir.walk(root) {
             if ir.is(op, &kern::ATOMIC) || ir.is(op, &kern::COMPARE_AND_SWAP) {
                 let (place, values) = ir.operands(op).split_at(1 + kern::array_of(ir, op).rank);
                 let (place, values) = (place.to_vec(), values.to_vec());
-                let address = ir.at(op).build(&kern::ADDRESS).operands(place).value();
-                let old = match values[..] {
+                let address = ir.at(op).build(&kern::ADDRESS).operands(&place).value();
+                let atomic = |ir: &mut Rewriter, address, values: &[Value]| match *values {
                     [expected, new] => ir.compare_and_swap(address, expected, new, ordering).0,
                     _ => update(ir, op, address, values[0], ordering),
+                };
+                let old = match local.contains(&place[0]) {
+                    true => by_space(ir, op, (address, &values), atomic),
+                    false => atomic(ir, address, &values),
                 };
                 ir.replace_op(op, [old]);
             }
@@ -66,6 +73,16 @@ pub(super) fn atomic_load(ir: &mut Rewriter, address: Value, ty: Type) -> Value 
         .value()
 }
 
+/// Whether a minimum or maximum of that kind stores `value` over `old`.
+pub(super) fn float_replaces(ir: &mut Rewriter, kind: &str, old: Value, value: Value) -> Value {
+    let is_beyond = arith::cmpf(ir, if kind.ends_with("max") { "olt" } else { "ogt" }, old, value);
+    if !kind.starts_with("nan") {
+        return is_beyond;
+    }
+    let is_nan = arith::cmpf(ir, "uno", old, old);
+    ir.create(&arith::ORI, [is_beyond, is_nan])
+}
+
 fn float_extremum(ir: &mut Rewriter, kind: &str, address: Value, value: Value, ordering: i64) -> Value {
     let ty = ir.ty(value);
     let bits_type = Type::Int(8 * size_of(ty) as u32);
@@ -77,11 +94,7 @@ fn float_extremum(ir: &mut Rewriter, kind: &str, address: Value, value: Value, o
 
         let old_bits = ir.arguments(test)[0];
         let old = ir.at_end(test).number(old_bits, ty);
-        let mut replaces = arith::cmpf(ir, if kind.ends_with("max") { "olt" } else { "ogt" }, old, value);
-        if kind.starts_with("nan") {
-            let is_nan = arith::cmpf(ir, "uno", old, old);
-            replaces = ir.create(&arith::ORI, [replaces, is_nan]);
-        }
+        let replaces = float_replaces(ir, kind, old, value);
         ir.branch(replaces, swap, done);
 
         let new_bits = ir.at_end(swap).bits(value, bits_type);

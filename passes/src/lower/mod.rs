@@ -13,6 +13,7 @@ mod debug;
 mod integers;
 mod launch;
 mod legal;
+mod local_atomics;
 mod math;
 mod raise;
 mod storage;

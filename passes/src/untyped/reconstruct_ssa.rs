@@ -3,8 +3,8 @@
 //! A variable may need a block argument at the iterated dominance frontier of its stores (Cytron et al., 1991). Only
 //! the arguments that some load asks for are made, which gives pruned SSA without a liveness analysis.
 
-use keelback_dialects::py;
-use keelback_ir::{Block, Dominance, Module, Op, Result, Rewriter, Value};
+use keelback_dialects::{Const, py};
+use keelback_ir::{Block, Diagnostic, Dominance, Module, Op, Result, Rewriter, Severity, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -13,6 +13,7 @@ use crate::{Context, Pass};
 
 crate::pass! {
     /// Replaces variables by SSA values and block arguments. Where a variable is unset, its value is `py.undef`.
+    /// As in Numba, a read that no store reaches is 0 if one stands above it in the text; that gives a warning.
     pub struct ReconstructSsa: "reconstruct-ssa" on Function;
 }
 
@@ -27,7 +28,7 @@ impl Pass for ReconstructSsa {
         let mut arguments = 0;
         let mut incoming = FxHashMap::default();
         for accesses in &variables {
-            arguments += promote(ir, &tree, accesses, &mut incoming);
+            arguments += promote(ir, &tree, accesses, &mut incoming, cx);
         }
         cx.count("variables promoted", variables.len());
         cx.count("block arguments added", arguments);
@@ -158,6 +159,7 @@ fn promote(
     tree: &Tree,
     accesses: &Accesses,
     incoming: &mut FxHashMap<Block, Vec<(Op, usize)>>,
+    cx: &mut Context,
 ) -> usize {
     let declaration = accesses[0].1;
     let (mut last, mut loads) = (Vec::<(usize, Source)>::new(), vec![]);
@@ -178,6 +180,11 @@ fn promote(
         Values { name: &name, declaration, arguments: FxHashMap::default(), unfilled: vec![], unset: None };
     for (block, load, source) in loads {
         let value = match source.unwrap_or_else(|| sources.at_start(block)) {
+            Source::Unset if is_stored_above(ir, accesses, load) => {
+                let message = format!("Detected uninitialized variable {name}: no path to here sets it, so it reads 0");
+                cx.report(Diagnostic::new(Severity::Warning, ir.loc(load), message).with_category("NumbaWarning"));
+                py::constant(ir.at(load), &Const::Int(0))
+            }
             // An error about it should point at this use.
             Source::Unset => undef(ir.at(load), &name),
             source => values.of(ir, tree, source),
@@ -195,6 +202,16 @@ fn promote(
         erase_with_operands(ir, op);
     }
     values.arguments.len()
+}
+
+/// Whether a store lies in a block that comes before that of `load` in the text.
+fn is_stored_above(module: &Module, accesses: &Accesses, load: Op) -> bool {
+    let stores = accesses.iter().filter(|&&(_, op)| !module.is_erased(op) && module.is(op, &py::STORE));
+    let mut earlier: FxHashSet<Block> = stores.map(|&(_, op)| module.block_of(op)).collect();
+    for block in std::iter::successors(Some(module.block_of(load)), |&block| module.next_block(block)) {
+        earlier.remove(&block);
+    }
+    !earlier.is_empty()
 }
 
 /// The SSA values of one variable, made on demand.

@@ -109,15 +109,17 @@ class CUDADispatcher(_native.Dispatcher):
 
     def _prepare(self, args: tuple[object, ...], stream: object, retr: list[Callable[[], object]]) -> tuple[Any, ...]:
         """The arguments, as the extensions rewrite them."""
-        from keelback import _types
+        from keelback import _models, _types
 
         def prepare(value: Any) -> Any:
             try:
-                ty = first = self.typeof_pyval(value)
+                ty = first = _models.typeof_impl(value, None) or self.typeof_pyval(value)
             except errors.ArgumentError:
                 ty = first = _types.family().Opaque(type(value).__name__)
             for extension in reversed(self.extensions):
                 ty, value = extension.prepare_args(ty, value, stream=stream, retr=retr)
+            if type(value) is tuple and (struct := _models.pack(value, first)) is not None:
+                return struct
             return ty(value) if ty != first and hasattr(ty, "bitwidth") else value
 
         return tuple(map(prepare, args))

@@ -1,5 +1,29 @@
 """The extension API, where `numba.cuda` keeps it."""
 
-from keelback.extending import overload, overload_attribute, overload_method, register_jitable
+from keelback.extending import (
+    intrinsic,
+    lower_builtin,
+    make_attribute_wrapper,
+    models,
+    overload,
+    overload_attribute,
+    overload_method,
+    register_jitable,
+    register_model,
+    type_callable,
+    typeof_impl,
+)
 
-__all__ = ["overload", "overload_attribute", "overload_method", "register_jitable"]
+__all__ = [
+    "intrinsic",
+    "lower_builtin",
+    "make_attribute_wrapper",
+    "models",
+    "overload",
+    "overload_attribute",
+    "overload_method",
+    "register_jitable",
+    "register_model",
+    "type_callable",
+    "typeof_impl",
+]

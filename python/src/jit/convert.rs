@@ -61,6 +61,7 @@ impl Plan {
                 self.steps.push(Step::Constant(1));
             }
             (Ty::Enum(from), Ty::Enum(class)) if from == class => self.add(&value.items[0], &class.value.into())?,
+            (Ty::Struct(_, members), _) if value.ty == *to => self.add(&value.items[0], &Ty::Tuple(members.clone()))?,
             (Ty::Enum(from), Ty::Scalar(_)) if from.is_int => {
                 self.cost.safe += 1;
                 self.add(&value.items[0], to)?;

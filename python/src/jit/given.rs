@@ -42,7 +42,7 @@ pub(super) enum Key {
 pub(super) struct Given<'py> {
     pub(super) keys: SmallVec<[Key; 32]>,
     pub(super) slots: Slots,
-    /// Of namedtuples and enums.
+    /// Of namedtuples, enums and packed structs.
     pub(super) classes: SmallVec<[Bound<'py, PyType>; 4]>,
 }
 
@@ -118,9 +118,12 @@ impl<'py> Given<'py> {
             self.integer(object)?;
         } else if let Some(view) = arrays.array(object)? {
             self.array(&view);
+        } else if let Some(scalar) = types::ty_of_object(object)?.and_then(|ty| ty.as_scalar()) {
+            self.keys.push(Key::Type(scalar));
         } else {
-            let scalar = types::ty_of_object(object)?.and_then(|ty| ty.as_scalar());
-            self.keys.push(Key::Type(scalar.ok_or_else(|| unsupported(object))?));
+            let packed = py.import("keelback._models")?.call_method1("pack", (object,))?;
+            let packed = Some(packed).filter(|it| !it.is_none()).ok_or_else(|| unsupported(object))?;
+            self.read_nested(&packed, arrays, depth + 1)?;
         }
         Ok(())
     }

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use keelback::{KernelError, Program, Stage};
-use keelback_dialects::{Const, FunctionOptions, Signature, kern};
+use keelback_dialects::{Const, FunctionOptions, Signature, kern, py};
 use keelback_runtime::{Device, KernelAttributes, LaunchConfig, Stream};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
@@ -17,7 +17,7 @@ use super::variants::Chooser;
 use crate::errors::waiting;
 use crate::launch::PyCodeModule;
 use crate::live::Live;
-use crate::{device, link, types};
+use crate::{config, device, link, types};
 
 /// The values of a dispatcher's `overloads`.
 #[pyclass(frozen, weakref, module = "keelback.cuda.dispatcher")]
@@ -78,6 +78,7 @@ impl Specialization {
         let kernel = if keelback_runtime::wants_checks() { Role::Checked } else { Role::Kernel };
         let role = if is_kernel { kernel } else { Role::Device("numba", None) };
         let (typed, reached) = Typed::new(function, keywords, signature, role, devices[0].target().name())?;
+        dump(function, &typed, devices[0])?;
         Ok(Specialization {
             typed,
             is_kernel,
@@ -159,7 +160,8 @@ impl Specialization {
     pub(super) fn exception(&self, py: Python<'_>, error: &KernelError) -> PyErr {
         let make = || {
             let class = self.exceptions.bind(py).get_item(&error.class)?;
-            let class = class.map_or_else(|| py.import("builtins")?.getattr(&error.class), Ok)?;
+            let home = if error.class == "LinAlgError" { "numpy.linalg" } else { "builtins" };
+            let class = class.map_or_else(|| py.import(home)?.getattr(&error.class), Ok)?;
             let arguments = error.arguments.iter().map(|each| to_python(py, each)).collect::<PyResult<Vec<_>>>()?;
             let place = error.loc.source().zip(error.loc.span()).map(|(source, span)| (source.name(), span.line));
             let entry = kern::entry_function(&self.typed.module);
@@ -170,6 +172,27 @@ impl Specialization {
         };
         make().map_or_else(|error| error, PyErr::from_value)
     }
+}
+
+/// Prints the stages that Numba's `DUMP_` settings ask for.
+fn dump(function: &Bound<'_, PyAny>, typed: &Typed, device: Device) -> PyResult<()> {
+    const STAGES: [(&[&str], Stage); 5] = [
+        (&["DUMP_IR", "DUMP_CFG"], Stage::Py),
+        (&["DUMP_SSA"], Stage::Ssa),
+        (&["ANNOTATE"], Stage::Typed),
+        (&["DUMP_LLVM", "DUMP_OPTIMIZED"], Stage::Llvm),
+        (&["DUMP_ASSEMBLY"], Stage::Ptx),
+    ];
+    let py = function.py();
+    for (settings, stage) in STAGES {
+        if settings.iter().map(|name| config::is_set(py, name)).collect::<PyResult<Vec<_>>>()?.contains(&true) {
+            let code = emit(py, typed, stage, "cuda", generate::arch_of(py, device)?)?;
+            let text =
+                format!("// ----- {} {}, at stage {stage}\n{code}", function.getattr("__name__")?, typed.signature);
+            py.import("builtins")?.call_method1("print", (text,))?;
+        }
+    }
+    Ok(())
 }
 
 fn to_python<'py>(py: Python<'py>, constant: &Const) -> PyResult<Bound<'py, PyAny>> {
@@ -275,10 +298,14 @@ impl Specialization {
         Ok(Self::here(this)?.program.info().entry.clone())
     }
 
-    /// Whether the kernel synchronizes its grid.
+    /// Whether the kernel uses its grid's group. Only synchronizing it limits the size of a launch.
     #[getter]
-    fn cooperative(this: &Bound<'_, Self>) -> PyResult<bool> {
-        Ok(Self::here(this)?.program.info().cooperative || this.get().links_are_cooperative)
+    fn cooperative(&self) -> bool {
+        let Typed { untyped, module, .. } = &self.typed;
+        let names_group = |op| py::constant_attr(untyped, op, "value") == Some(Const::named("cuda.cg.this_grid"));
+        self.links_are_cooperative
+            || !module.find_all(module.root(), &kern::GRID_BARRIER).is_empty()
+            || untyped.find_all(untyped.root(), &py::CONST).into_iter().any(names_group)
     }
 
     #[getter]

@@ -179,6 +179,7 @@ pub(super) fn exception(py: Python<'_>, error: &Diagnostic, cause: Option<PyErr>
 pub(super) fn warn(py: Python<'_>, diagnostics: &[Diagnostic]) -> PyResult<()> {
     diagnostics.iter().filter(|each| each.severity() == Severity::Warning).try_for_each(|warning| {
         let text = warning.to_string();
-        errors::warn(py, "NumbaPerformanceWarning", text.strip_prefix("warning: ").unwrap_or(&text))
+        let class = warning.category().filter(|it| *it == "NumbaWarning").unwrap_or("NumbaPerformanceWarning");
+        errors::warn(py, class, text.strip_prefix("warning: ").unwrap_or(&text))
     })
 }

@@ -18,6 +18,7 @@ use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PySet, PySlice, PyTuple, PyType};
 
+pub(crate) use self::values::literal;
 use crate::jit::{self, Callee, overloads};
 use crate::types;
 

@@ -15,7 +15,7 @@ use crate::types;
 const KNOWN_MODULES: &[&str] = &["builtins", "math", "cmath", "operator", "numpy", "keelback.cuda", "numba.cuda"];
 
 /// `None`, `...`, or one of Python's own numbers and strings.
-pub(super) fn literal(object: &Bound<'_, PyAny>) -> PyResult<Option<Const>> {
+pub(crate) fn literal(object: &Bound<'_, PyAny>) -> PyResult<Option<Const>> {
     Ok(Some(if object.is_none() {
         Const::None
     } else if let Ok(truth) = object.cast::<PyBool>() {

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
-use keelback_dialects::{EnumTy, Scalar, TupleClass, Ty};
+use keelback_dialects::{Const, EnumTy, Scalar, TupleClass, Ty};
 use keelback_ir::{Attr, Type};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::{PyDict, PyTuple, PyType};
+use pyo3::types::{PyComplex, PyDict, PyTuple, PyType};
 
 use crate::errors;
 
-/// The latest class seen for each description.
+/// The latest class, or type object of a struct, seen for each description.
 fn remembered(py: Python<'_>) -> &Bound<'_, PyDict> {
     static CLASSES: PyOnceLock<Py<PyDict>> = PyOnceLock::new();
     CLASSES.get_or_init(py, || PyDict::new(py).unbind()).bind(py)
@@ -33,7 +33,15 @@ pub(super) fn python_tuple_class<'py>(py: Python<'py>, class: &TupleClass) -> Py
 }
 
 fn is_number(value: &Bound<'_, PyAny>) -> bool {
-    value.hasattr(pyo3::intern!(value.py(), "imag")).unwrap_or(false)
+    value.hasattr(pyo3::intern!(value.py(), "imag")).unwrap_or(false) && !value.is_instance_of::<PyComplex>()
+}
+
+/// A Python literal, or tuples of them nested at most so deep.
+fn plain_value(value: &Bound<'_, PyAny>, levels: usize) -> Option<Const> {
+    let Ok(items) = value.cast_exact::<PyTuple>() else {
+        return crate::live::literal(value).ok()?.filter(|it| !matches!(it, Const::Bytes(_) | Const::Ellipsis));
+    };
+    items.iter().map(|item| plain_value(&item, levels.checked_sub(1)?)).collect::<Option<_>>().map(Const::Tuple)
 }
 
 /// What stands for an enum's member in a kernel: its value or, if that is no number, its position.
@@ -77,11 +85,29 @@ pub(super) fn enum_ty(class: &Bound<'_, PyType>) -> PyResult<Option<Ty>> {
     };
     let members = named.iter().map(|(name, number)| Ok((name.clone(), attr(number)?))).collect::<PyResult<_>>()?;
     let is_int = class.is_subclass_of::<pyo3::types::PyInt>()?;
-    let ty = Ty::Enum(Arc::new(EnumTy::new(name, value, members).int(is_int).with_values(has_values)));
+    let object = |member: PyResult<Bound<'_, PyAny>>| plain_value(&member.ok()?.getattr("_value_").ok()?, 8);
+    let objects = class.try_iter()?.map(object).collect::<Option<_>>().filter(|_| !has_values).unwrap_or_default();
+    let described = EnumTy::new(name, value, members).int(is_int).with_values(has_values).with_objects(objects);
+    let ty = Ty::Enum(Arc::new(described));
     remembered(py).set_item(ty.to_string(), class)?;
     Ok(Some(ty))
 }
 
-pub(super) fn python_enum_class<'py>(py: Python<'py>, ty: &Ty) -> PyResult<Option<Bound<'py, PyAny>>> {
+/// The struct that a user's type object stands for, if a model is registered for it.
+pub(super) fn struct_ty(
+    object: &Bound<'_, PyAny>,
+    read: impl Fn(&Bound<'_, PyAny>) -> PyResult<Ty>,
+) -> PyResult<Option<Ty>> {
+    let members = object.py().import("keelback._models")?.call_method1("members", (object,))?;
+    let Some(members) = members.extract::<Option<Vec<(String, Bound<'_, PyAny>)>>>()? else { return Ok(None) };
+    let types = members.iter().map(|(_, ty)| read(ty)).collect::<PyResult<_>>()?;
+    let class = TupleClass::new(object.getattr("name")?.to_string(), members.into_iter().map(|it| it.0).collect());
+    let ty = Ty::Struct(Arc::new(class), types);
+    remembered(object.py()).set_item(ty.to_string(), object)?;
+    Ok(Some(ty))
+}
+
+/// The class of an enum's members, or the type object of a struct.
+pub(super) fn python_class_of<'py>(py: Python<'py>, ty: &Ty) -> PyResult<Option<Bound<'py, PyAny>>> {
     remembered(py).get_item(ty.to_string())
 }

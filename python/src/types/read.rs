@@ -7,7 +7,7 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyList, PyString, PyTuple, PyType};
 
-use super::classes::{enum_ty, tuple_class};
+use super::classes::{enum_ty, struct_ty, tuple_class};
 use crate::errors;
 
 const MAX_DEPTH: usize = 32;
@@ -27,10 +27,14 @@ pub(super) fn kinds_of(object: &Bound<'_, PyAny>) -> PyResult<Vec<String>> {
     Ok(if is_type { kinds } else { vec![] })
 }
 
-/// The type that a type object, a dtype, a NumPy scalar class or an enum class stands for. `None` for all else.
+/// The type that a type object, a dtype, or a class of NumPy scalars, enum members or packed structs
+/// stands for. `None` for all else.
 pub(crate) fn ty_of_object(object: &Bound<'_, PyAny>) -> PyResult<Option<Ty>> {
     let numpy = object.py().import("numpy")?;
     if let Ok(class) = object.cast::<PyType>() {
+        if let Some(ty) = class.getattr_opt("__keelback_struct__")? {
+            return read(&ty, 0).map(Some);
+        }
         let is_number = class.is_subclass(&numpy.getattr("number")?)? || class.is(numpy.getattr("bool_")?);
         // Abstract classes such as `numpy.integer` have no name in common with a dtype.
         let scalar = is_number.then(|| class.name()).transpose()?.and_then(|name| Scalar::named(&name.to_string()));
@@ -66,6 +70,12 @@ fn read(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<Ty> {
     let text = |name: &str| object.getattr(name)?.extract::<String>();
     let items = || object.getattr("types")?.try_iter()?.map(|item| read(&item?, depth + 1)).collect::<PyResult<_>>();
     let time = |kind| Ok(Ty::Time(kind, TimeUnit::named(&text("unit")?).ok_or_else(|| unsupported(object))?));
+    let home = object.get_type().module()?.to_string();
+    if !["keelback._types", "numba.core.types"].iter().any(|ours| home.starts_with(ours))
+        && let Some(ty) = struct_ty(object, |member| read(member, depth + 1))?
+    {
+        return Ok(ty);
+    }
     for kind in &kinds {
         return match kind.as_str() {
             "IntegerLiteral" => Ok(Ty::I64),

@@ -4,7 +4,7 @@ use keelback_dialects::{Const, Scalar, TimeKind, Ty};
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyTuple};
 
-use super::classes::{python_enum_class, python_tuple_class};
+use super::classes::{python_class_of, python_tuple_class};
 
 struct Writer<'py> {
     ours: Bound<'py, PyModule>,
@@ -21,7 +21,7 @@ pub(crate) fn to_objects<'py>(py: Python<'py>, types: &[Ty]) -> PyResult<Bound<'
     Writer::new(py, false)?.write_all(types)
 }
 
-/// A constant integer or boolean is given a literal type.
+/// A constant integer, boolean or string is given a literal type.
 pub(crate) fn to_literal_object<'py>(py: Python<'py>, ty: &Ty) -> PyResult<Bound<'py, PyAny>> {
     Writer::new(py, true)?.write(ty)
 }
@@ -55,10 +55,12 @@ impl<'py> Writer<'py> {
             Ty::Vector(scalar, count) => self.ours.call_method1("VectorType", (self.write(&(*scalar).into())?, count)),
             Ty::Time(TimeKind::Datetime, unit) => family.call_method1("NPDatetime", (unit.name(),)),
             Ty::Time(TimeKind::Timedelta, unit) => family.call_method1("NPTimedelta", (unit.name(),)),
-            Ty::Enum(class) if let Some(python_class) = python_enum_class(py, ty)? => {
+            Ty::Enum(class) if let Some(python_class) = python_class_of(py, ty)? => {
                 let kind = if class.is_int { "IntEnumMember" } else { "EnumMember" };
                 family.call_method1(kind, (python_class, self.write(&class.value.into())?))
             }
+            Ty::Struct(..) if let Some(known) = python_class_of(py, ty)? => Ok(known),
+            Ty::Object("str", _) => family.getattr("unicode_type"),
             Ty::Array(array) => {
                 let flags = [("readonly", array.readonly), ("aligned", array.aligned)].into_py_dict(py)?;
                 let arguments = (self.write(&array.dtype)?, array.rank, format!("{:?}", array.layout));
@@ -84,7 +86,8 @@ impl<'py> Writer<'py> {
             Ty::Const(constant) | Ty::Folded(constant) => match constant {
                 Const::Int(value) if self.literals => family.call_method1("IntegerLiteral", (value,)),
                 Const::Bool(value) if self.literals => family.call_method1("BooleanLiteral", (value,)),
-                Const::Str(text) => family.call_method1("StringLiteral", (&**text,)),
+                Const::Str(text) if self.literals => family.call_method1("StringLiteral", (&**text,)),
+                Const::Str(_) => family.getattr("unicode_type"),
                 Const::None => self.write(&Ty::None),
                 Const::Type(inner) => family.call_method1("NumberClass", (self.write(inner)?,)),
                 Const::Tuple(items) => self.write(&Ty::tuple(items.iter().cloned().map(Ty::Const))),

@@ -188,3 +188,24 @@ def test_numpy_functions_that_need_no_new_array():
         out[:3] = slice(1, n).indices(9)
         out[3:5] = np.transpose(a)[4, 1, 0], np.reshape(a, (5, 12))[1, 0]
         out[5:] = np.where(n > 0, 1, 2.5), (3, 4)[n < 0]
+
+
+def test_stores_through_positions_and_masks():
+    @as_in_python(np.zeros(6), np.zeros((3, 4)), np.array([4, -1, 0], np.int8), np.array([True, False, True]))
+    def _(a, m, positions, mask):
+        a[positions] = 1, 2, 3
+        a[positions[:1]] = 7
+        m[mask] = 5
+        m[1:, positions[1:]] = -1
+
+    @as_in_python(np.zeros((2, 2)), np.eye(2, dtype=bool))
+    def _(m, mask):
+        m[mask] = 3
+
+
+def test_dtypes_by_their_codes():
+    def kernel(out):
+        out[0] = cuda.local.array(1, "<f4").itemsize + 10 * cuda.local.array(1, "D").itemsize
+        out[1] = cuda.local.array(1, "U3").itemsize + 100 * cuda.local.array(1, "M8[s]").itemsize
+
+    assert values(kernel, count=2) == [164, 812]

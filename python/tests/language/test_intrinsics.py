@@ -155,3 +155,28 @@ def test_inline_ptx(target):
     else:
         with pytest.raises(Exception, match=f"not available on the target '{target}'"):
             values(f, np.uint32(1), count=1)
+
+
+def test_atomics_on_local_arrays(target):
+    if target == "opencl":
+        pytest.skip("OpenCL has no atomics on private memory")
+
+    @cuda.jit(device=True)
+    def bump(a):
+        return cuda.atomic.add(a, 0, 2)
+
+    def kernel(out, n):
+        whole, real = cuda.local.array(4, np.uint32), cuda.local.array(2, np.float64)
+        whole[:], real[:] = 5, (np.nan, 1)
+        cuda.atomic.inc(whole, 0, 5), cuda.atomic.dec(whole, 1, 9), cuda.atomic.cas(whole, 2, 5, 8)
+        cuda.atomic.max(whole, 3, 0xFFFFFFFF), cuda.atomic.nanmin(real, 0, 3), cuda.atomic.sub(real, 1, 0.5)
+        out[6] = bump(real if n else out[7:])
+        out[:4], out[4:6] = whole, real
+
+    assert values(kernel, 1, count=8) == [0, 4, 8, 0xFFFFFFFF, 5, 0.5, 3, 0]
+    assert values(kernel, 0, count=8) == [0, 4, 8, 0xFFFFFFFF, 3, 0.5, 0, 2]
+
+
+def test_an_impossible_alignment_is_a_value_error():
+    with pytest.raises(ValueError, match="power of 2"):
+        cuda.compile_ptx(lambda: cuda.local.array(1, np.int8, alignment=24)[0], (), device=True)

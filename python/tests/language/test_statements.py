@@ -3,7 +3,7 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
-from keelback import cuda
+from keelback import cuda, errors
 from kernels import as_in_python, device, values
 
 pytestmark = pytest.mark.usefixtures("target")
@@ -266,3 +266,49 @@ def test_print(run_python):
         cuda.synchronize()
     """).stdout
     assert printed == "100% -3 18446744073709551615 1.500000 True (1, 1, 1) None (1,)\n1-2!\n"
+
+
+def test_a_variable_that_another_branch_sets_reads_zero_with_a_warning():
+    def kernel(out, n):
+        if n:
+            count = 5
+        else:
+            count += 2
+        out[0] = count
+
+    for n, expected in ((1, 5), (0, 2)):
+        with pytest.warns(errors.NumbaWarning, match=r"(?s)uninitialized variable count.*count \+= 2"):
+            assert values(kernel, n, count=1) == [expected]
+
+
+def test_values_of_enums_that_are_no_real_numbers():
+    planet = enum.Enum("Planet", {"EARTH": (5.97e24, 6371), "MARS": (6.4e23, 3389.5)})
+    word, root = enum.Enum("Word", {"ONE": "one", "THREE": "three"}), enum.Enum("Root", {"I": 1j, "J": -2 - 1j})
+
+    @as_in_python(np.zeros(5), planet.MARS, word.THREE)
+    def _(out, chosen, said):
+        out[:] = *chosen.value, planet.EARTH.value[1], len(said.value), root.J.value.real
+
+
+def test_string_methods():
+    @as_in_python(np.zeros(12), np.array(["banana", "é"]), -3)
+    def _(out, words, n):
+        word = words[0]
+        out[:5] = word.find("an"), word.rfind("an"), word.index("an", n), word.find("a", 2, n), word.find("", 7)
+        out[5:9] = word.startswith(("x", "ba")), word.endswith("bananas"), word.isascii(), words[1].isascii()
+        out[9:] = "Ab Cd".istitle(), "12".isdigit(), "aB".islower()
+
+
+def test_isinstance_tells_widths_apart():
+    @as_in_python(np.zeros(6), np.float32(1), np.int32(1), np.timedelta64(1, "s"))
+    def _(out, x, n, span):
+        out[:3] = isinstance(x, float), isinstance(n, int), isinstance(x, np.floating)
+        out[3:] = isinstance(b"", bytes), isinstance(b"", str), isinstance(span, np.timedelta64)
+
+
+def test_the_limits_of_floats():
+    @as_in_python(np.zeros(7), np.float32(1))
+    def _(out, x):
+        limits = np.finfo(x)
+        out[:4] = limits.nexp, limits.maxexp, limits.minexp, limits.machep
+        out[4:] = limits.negep, limits.precision, limits.resolution

@@ -97,7 +97,8 @@ FAULTS = [
     ("a[0] = n + (1 << 70) #!", "does not fit in 64 bits"),
     ("same = identity(lambda: n) #!\nn = 2\na[0] = identity(same)", "returns an inner function that it was given"),
     ("raise ValueError(n) #!", "must be constants"),
-    ("pairs = zip(a, a)\nfor x, y in pairs: #!\n    break\nfor x, y in pairs:\n    a[0] = x", "cannot be resumed"),
+    ("a[0] = later #!\nlater = 1", "'later' is used before it is assigned"),
+    ("a[0] = next(a) #!", "takes an iterator"),
 ]
 
 

@@ -4,7 +4,7 @@ use keelback_dialects::{Const, Layout, Ty, arith, kern};
 use keelback_ir::{Diagnostic, Result, Value};
 
 use super::array_type;
-use crate::builtins::{Emitter, Val, kind, records, refuse};
+use crate::builtins::{Emitter, Val, kind, records, refuse, types};
 
 /// What one item of an index does.
 enum Pick {
@@ -71,10 +71,48 @@ impl Emitter<'_, '_> {
     }
 
     pub(in crate::builtins) fn set_in_array(&self, array: &Val, index: &Val, value: &Val) -> Result<()> {
+        let items = index.items_or_self();
+        let is_list = |item: &Val| types::general(item.ty()).as_array().is_some_and(|array| array.rank > 0);
+        if let [at] = Vec::from_iter((0..items.len()).filter(|&at| is_list(&items[at])))[..] {
+            return self.set_at_each(array, &items, at, &self.present(value));
+        }
         if index.as_str().is_none() && picks(array, index)?.1 {
             return self.store(array, &self.element_indices(array, index)?, value);
         }
         self.assign(&self.index_array(array, index)?, value)
+    }
+
+    /// `array[items] = value`, where the item `at` is an array of positions or a mask.
+    fn set_at_each(&self, array: &Val, items: &[Val], at: usize, value: &Val) -> Result<()> {
+        let list = self.at_run_time(&items[at])?;
+        let is_mask = array_type(&list).dtype == Ty::BOOL;
+        let is_sequence = value.ty().items().is_some() || types::general(value.ty()).as_array().is_some();
+        let is_paired = is_sequence && !is_mask && (array_type(array).rank, array_type(&list).rank) == (1, 1);
+        if is_sequence && !is_paired {
+            return refuse(
+                "through a mask, or positions in more than one dimension, only a single value can be stored",
+            );
+        }
+        let value = &self.at_run_time(value)?;
+        let count = is_paired.then(|| self.index(&self.length(value)?)).transpose()?;
+        let repeats = count.map(|count| self.compare("eq", count, self.i64(1)));
+        if let Some((count, repeats)) = count.zip(repeats) {
+            let fits = self.any([repeats, self.compare("eq", count, self.extent(&list, 0))]);
+            self.raise_if(self.not(fits), "ValueError", "the values and their positions differ in number");
+        }
+        self.for_each_index(&self.shape(&list), |place| {
+            let entry = self.load(&list, place)?;
+            let store = |positions: Vec<Val>| {
+                let index = Val::tuple([&items[..at], &positions, &items[at + 1..]].concat());
+                let item = repeats.map(|repeats| self.item_at(value, self.select(repeats, self.i64(0), place[0])));
+                self.set_in_array(array, &index, item.transpose()?.as_ref().unwrap_or(value))
+            };
+            if is_mask {
+                self.branch(entry.value(), || store(place.iter().copied().map(Val::i64).collect()), || Ok(()))
+            } else {
+                store(vec![entry])
+            }
+        })
     }
 
     /// The wrapped indices of one element.

@@ -211,6 +211,10 @@ fn reduce_array(em: &Emitter, name: &str, array: &Val) -> Result<Val> {
 impl Emitter<'_, '_> {
     /// The builtin `min` or `max` of a sequence.
     pub(in crate::builtins) fn reduce(&self, name: &str, sequence: &Val) -> Result<Val> {
+        if types::is_iterator(sequence.ty()) {
+            let choose = Val::literal(Const::named(&format!("builtins.{name}")));
+            return self.library("reductions.folded_iterator", [choose, sequence.clone()]);
+        }
         self.library(
             &format!("reductions.{}", if name == "min" { "least" } else { "greatest" }),
             [self.at_run_time(sequence)?],

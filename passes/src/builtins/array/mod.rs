@@ -73,6 +73,9 @@ impl Emitter<'_, '_> {
         if let Ty::Record(_) | Ty::Chars { .. } = dtype {
             return Ok(Val::new(dtype.clone(), [self.address(array, indices, 0..indices.len())]));
         }
+        if let Ty::Struct(..) = dtype {
+            return self.load_struct(array_type(array), self.address(array, indices, 0..indices.len()));
+        }
         let count = plain_parts(dtype)?;
         let part = |part: usize| {
             let mut ir = self.ir();
@@ -87,6 +90,9 @@ impl Emitter<'_, '_> {
         match dtype {
             Ty::Record(_) => {
                 return self.store_record(self.address(array, indices, 0..indices.len()), dtype, &self.present(value));
+            }
+            Ty::Struct(..) => {
+                return self.store_struct(array_type(array), self.address(array, indices, 0..indices.len()), value);
             }
             Ty::Chars { .. } => return self.store_text(&self.load(array, indices)?, value),
             _ => {}

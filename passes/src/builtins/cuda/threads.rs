@@ -85,7 +85,9 @@ fn position(em: &Emitter, name: &str, axis: &str) -> Value {
 }
 
 fn grid(em: &Emitter, call: &Call) -> Result<Val> {
-    let Some(rank @ 1..=3) = call[0].as_int() else { return Err(call.mismatch("a constant 1, 2 or 3")) };
+    let Some(rank @ 1..=3) = call[0].as_int() else {
+        return Err(call.mismatch("a constant 1, 2 or 3").with_category("RequireLiteralValue"));
+    };
     let coordinate = |axis: &&str| {
         let wide = |name| em.cast_real(position(em, name, axis), I32, I64);
         Val::i64(match call.name() {

@@ -40,7 +40,7 @@ fn slot_type(scalar: Scalar) -> Type {
 
 fn alignment(ty: &Ty) -> u64 {
     match ty {
-        Ty::Tuple(items) | Ty::NamedTuple(_, items) | Ty::Object(_, items) => {
+        Ty::Tuple(items) | Ty::NamedTuple(_, items) | Ty::Struct(_, items) | Ty::Object(_, items) => {
             items.iter().map(alignment).max().unwrap_or(1)
         }
         Ty::Optional(inner) => alignment(inner),
@@ -61,7 +61,7 @@ impl Shape {
         self.end = self.end.next_multiple_of(alignment(ty));
         match ty {
             Ty::None => self.push(Item::Nothing, &[POINTER], None),
-            Ty::Tuple(items) | Ty::NamedTuple(_, items) | Ty::Object(_, items) => {
+            Ty::Tuple(items) | Ty::NamedTuple(_, items) | Ty::Struct(_, items) | Ty::Object(_, items) => {
                 items.iter().for_each(|it| self.add(it))
             }
             // We keep the flag before the value, and Numba after it.
