@@ -24,6 +24,7 @@ want libmlir-22-dev test -e "$llvm/lib/libMLIRIR.a"
 want mlir-22-tools test -x "$llvm/bin/mlir-opt"
 want libclang-22-dev test -e "$llvm/lib/libclang.so"
 want clang-22 test -x "$llvm/bin/clang"
+want ocl-icd-libopencl1 grep -q libOpenCL.so.1 /etc/ld.so.cache
 want pocl-opencl-icd test -e /etc/OpenCL/vendors/pocl.icd
 want python3-venv "${PYTHON:-python3}" -c "import ensurepip"
 if [[ ${1:-} == test ]]; then

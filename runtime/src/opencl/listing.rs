@@ -137,7 +137,9 @@ pub fn describe_all() -> Result<&'static [Description]> {
 
 fn find_all() -> Result<Vec<Description>> {
     if !cl3::is_opencl_runtime_available() {
-        return Err(unavailable(format!("the OpenCL loader libOpenCL.so.1 was not found; {REMEDY}")));
+        return Err(unavailable(format!(
+            "the OpenCL loader libOpenCL.so.1 (Debian's ocl-icd-libopencl1) was not found; with it, {REMEDY}"
+        )));
     }
     PROCESS.check()?;
     let platforms = match get_platform_ids() {
