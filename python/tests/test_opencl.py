@@ -314,3 +314,21 @@ def test_text_is_printed_from_literals(target, run_python):
     """
     lines = ["False and 0", "False " * 5 + "False", "True and 3", "True True True False False False"]
     assert run_python(script).stdout.splitlines() == lines
+
+
+@only_opencl
+def test_local_arrays_must_fit_pocls_stack(target):
+    name = cuda.get_current_device().name.decode()
+    if not any(it.name == name and it.platform == "Portable Computing Language" for it in opencl.devices()):
+        pytest.skip("needs PoCL")
+
+    @cuda.jit
+    def kernel(out):
+        own = cuda.local.array(1 << 16, np.int32)
+        own[out[0]] = 7
+        out[1] = own[out[1]]
+
+    kernel[1, 1](out := np.ones(2, np.int32))
+    assert out[1] == 7
+    with pytest.raises(errors.LaunchError, match="1024 threads have 262144 bytes of local arrays each"):
+        kernel[1, 1024](out)

@@ -45,7 +45,7 @@ const FORMULAS: &[(&str, &[&str])] = &[
     ("mul24", &["(uint)((int)((uint)a << 8) >> 8) * ((int)((uint)b << 8) >> 8)"]),
     ("mul64hi mulhi", &["mul_hi(a, b)"]),
     ("nearbyint", &["rint(a)"]),
-    ("normcdf", &["erfc(a * -(T)M_SQRT1_2) / 2"]),
+    ("normcdf", &["erfc(a * -(T)0.7071067811865476) / 2"]),
     ("popc popcll", &["popcount(a)"]),
     ("powi", &["pown(a, b)"]),
     ("rcbrt", &["1 / cbrt(a)"]),

@@ -179,6 +179,7 @@ impl Translator<'_> {
         let [size, alignment] = ["size", "alignment"].map(|name| self.module.int_attr(op, name).unwrap_or(1) as u64);
         let (width, name) = (alignment.min(8), self.names.fresh(&format!("{name}_storage")));
         let (word, count) = (["uchar", "ushort", "uint", "ulong"][width.ilog2() as usize], size.div_ceil(width).max(1));
+        self.private_bytes += if space == Space::Private { count * width } else { 0 };
         let aligned = if alignment > width { format!(" __attribute__((aligned({alignment})))") } else { String::new() };
         let declaration = format!("__{} {word} {name}[{count}]{aligned}", space.name());
         match self.module.attr(op, "bytes").and_then(Attr::as_bytes) {

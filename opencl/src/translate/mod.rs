@@ -71,6 +71,8 @@ struct Translator<'m> {
     /// Declarations at the top of the program, and at the top of the kernel.
     constants: Vec<String>,
     storage: Vec<String>,
+    /// The size of one thread's local arrays.
+    private_bytes: u64,
     globals: FxHashMap<Op, Expr>,
     /// Functions made for this program, by name.
     functions: IndexMap<String, String>,
@@ -99,6 +101,7 @@ impl<'m> Translator<'m> {
             parameters: vec![],
             constants: vec![],
             storage: vec![],
+            private_bytes: 0,
             globals: FxHashMap::default(),
             functions: IndexMap::new(),
             needs: IndexMap::new(),

@@ -118,6 +118,9 @@ impl Translator<'_> {
                 words += " _";
             }
         }
+        if self.private_bytes > 0 {
+            _ = write!(words, " private={}", self.private_bytes);
+        }
         let name = c::Names::default().fresh(&format!("{}_kernel", func::name_of(self.module, self.kernel)));
         let parameters = if declarations.is_empty() {
             "void".to_owned()

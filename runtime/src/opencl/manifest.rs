@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! // keelback-opencl 1
-//! // kernel scale: buffer _ 8 4 shared scratch=16
+//! // kernel scale: buffer _ 8 4 shared scratch=16 private=400
 //! // needs cl_khr_fp64: scale.py:7:5: float64
 //! ```
 
@@ -21,6 +21,8 @@ pub(super) enum Parameter {
     Shared,
     /// Local memory of that many bytes for each thread, with the block rounded up to whole warps.
     Scratch(usize),
+    /// No parameter, but the size of each thread's local arrays.
+    Private(u64),
     /// A slot that the kernel has no parameter for.
     Unused,
 }
@@ -62,6 +64,7 @@ impl Manifest {
 fn parameter(word: &str) -> Option<Parameter> {
     Some(match word.split_once('=') {
         Some(("scratch", bytes)) => Parameter::Scratch(bytes.parse().ok()?),
+        Some(("private", bytes)) => Parameter::Private(bytes.parse().ok()?),
         None if word == "_" => Parameter::Unused,
         None if word == "buffer" => Parameter::Buffer,
         None if word == "shared" => Parameter::Shared,

@@ -2,16 +2,17 @@
 
 use std::ffi::CString;
 use std::ptr::{null, null_mut};
+use std::sync::LazyLock;
 
 use cl3::error_codes as codes;
 use cl3::kernel::{self, CL_KERNEL_LOCAL_MEM_SIZE, CL_KERNEL_PRIVATE_MEM_SIZE, CL_KERNEL_WORK_GROUP_SIZE};
 use cl3::program::{self, CL_PROGRAM_BUILD_LOG};
 use smallvec::SmallVec;
 
-use super::Accelerator;
 use super::api::{Named, has_status};
 use super::gate;
 use super::manifest::{Manifest, Parameter};
+use super::{Accelerator, DeviceKind};
 use crate::backend::{Allocator, Backend, Block, LoadedKernel, LoadedModule, RawStream};
 use crate::{Error, JitOptions, KernelAttributes, LaunchConfig, Result};
 
@@ -20,6 +21,18 @@ const WARP_SIZE: usize = 32;
 const RESIDENT_THREADS: u32 = 2048;
 const RESIDENT_BLOCKS: u32 = 32;
 const PREFERRED_BLOCK_SIZE: u32 = 256;
+
+/// The stack of a new thread, less a little for the driver's own frames.
+static STACK_ROOM: LazyLock<u64> = LazyLock::new(|| {
+    let (mut attributes, mut bytes) = (std::mem::MaybeUninit::uninit(), 0);
+    // SAFETY: the attributes are initialized first, and destroyed last.
+    unsafe {
+        libc::pthread_attr_init(attributes.as_mut_ptr());
+        libc::pthread_attr_getstacksize(attributes.as_ptr(), &raw mut bytes);
+        libc::pthread_attr_destroy(attributes.as_mut_ptr());
+    }
+    (bytes as u64).saturating_sub(32 << 10)
+});
 
 pub(super) struct Program {
     device: &'static Accelerator,
@@ -114,6 +127,20 @@ impl Kernel {
         bytes.ok().and_then(|bytes| bytes.first_chunk().copied()).map_or(0, u32::from_le_bytes)
     }
 
+    /// PoCL puts the local arrays of a whole block on one thread's stack, and crashes if they do not fit.
+    fn check_stack(&self, each: u64, threads: u64) -> Result<()> {
+        let description = self.device.description();
+        let is_pocl = description.kind == DeviceKind::Cpu && description.platform == "Portable Computing Language";
+        if !is_pocl || each.saturating_mul(threads) <= *STACK_ROOM {
+            return Ok(());
+        }
+        Err(Error::InvalidLaunch(format!(
+            "the block's {threads} threads have {each} bytes of local arrays each, and PoCL has room for {} in all; \
+             use a smaller block, or raise `ulimit -s`",
+            *STACK_ROOM
+        )))
+    }
+
     fn arguments(&self, config: &LaunchConfig, slots: &[u64]) -> Result<SmallVec<[Argument; 32]>> {
         let (mut arguments, mut slots) = (SmallVec::new(), slots.iter());
         let too_few = || Error::InvalidLaunch("the kernel has more parameters than it was given".to_owned());
@@ -126,6 +153,7 @@ impl Kernel {
                     arguments.extend([(size_of_val(&buffer), Some(buffer as u64)), (8, Some(offset as u64))]);
                 }
                 Parameter::Unused => _ = next()?,
+                Parameter::Private(each) => self.check_stack(each, config.threads_per_block())?,
                 // Local memory cannot be empty.
                 Parameter::Shared => {
                     let size = config.dynamic_shared_bytes;
