@@ -13,6 +13,7 @@ from generate import generate
 VARIANTS = {
     **{target: {"KEELBACK_TARGET": target} for target in ("cpu", "cuda", "opencl")},
     **{f"{it}-unoptimised": {"KEELBACK_TARGET": it, "KEELBACK_FRONTEND": "source"} for it in ("cpu", "cuda")},
+    "cuda-lto": {"KEELBACK_TARGET": "cuda"},
     "numba-cpu": {},
     "numba-cuda": {},
 }

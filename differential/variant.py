@@ -55,7 +55,9 @@ def toolkit(name: str) -> tuple[Any, Callable[..., Any], Callable[..., Any]]:
     from keelback import cuda
 
     options = {"fma": False, "opt": "unoptimised" not in name}
-    return cuda, cuda.jit(device=True, **options), cuda.jit(**options)
+    # Only a kernel that links something becomes LTO-IR.
+    linking = {"lto": True, "link": [cuda.CUSource("")]} if name == "cuda-lto" else {}
+    return cuda, cuda.jit(device=True, **options), cuda.jit(**options, **linking)
 
 
 def digest(seed: int, folder: Path, cuda: Any, device: Callable[..., Any], kernel: Callable[..., Any]) -> str:

@@ -11,11 +11,16 @@ pub enum Error {
     Llvm(String),
     #[error("{0}")]
     Option(String),
-    /// libdevice or ptxas is missing or unusable.
+    /// libdevice, ptxas or libNVVM is missing or unusable.
     #[error("{0}")]
     Toolkit(String),
     #[error("ptxas failed:\n{0}")]
     Ptxas(String),
+    #[error("libNVVM failed:\n{0}")]
+    Nvvm(String),
+    #[error("{what} cannot be written as LTO-IR; ask for PTX, which links with LTO-IR too")]
+    #[non_exhaustive]
+    Inexpressible { what: String, position: Option<SourcePosition> },
     #[error("cannot load the compiled kernel: {0}")]
     Load(String),
 }

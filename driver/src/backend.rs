@@ -53,6 +53,8 @@ pub(crate) const CODEGEN_STEPS: &[&str] = &[
     "emit-assembly",
     "emit-object",
     "ptxas",
+    "print-for-libnvvm",
+    "libnvvm",
 ];
 
 fn export(module: &Module) -> String {
@@ -72,6 +74,9 @@ fn emit_cuda(module: &Module, options: &Options, stage: Stage, observer: &mut dy
     cuda.optimize &= options.optimize;
     cuda.fastmath |= LaunchInfo::read(module).fastmath;
     cuda.large_parameters |= crate::gpu_limits::check(module, cuda.arch)?;
+    if stage == Stage::LtoIr {
+        return codegen::cuda::compile_to_lto_ir(&export(module), &cuda, observer).map_err(diagnose);
+    }
     let text = codegen::cuda::compile(&export(module), &cuda, codegen_stage(stage), observer).map_err(diagnose)?;
     if stage == Stage::Cubin {
         codegen::cuda::assemble(&text, &cuda, false, observer).map_err(diagnose)
@@ -84,6 +89,7 @@ fn emit_cpu(module: &Module, options: &Options, stage: Stage, observer: &mut dyn
     let mut host = codegen::host::Options::default();
     host.optimize = options.optimize;
     match stage {
+        Stage::LtoIr => return Err(Diagnostic::plain("only the cuda target has the stage 'ltoir'")),
         Stage::Cubin => codegen::host::compile(&export(module), &host, observer),
         _ => codegen::host::compile_to_text(&export(module), &host, codegen_stage(stage), observer).map(Vec::from),
     }
@@ -99,12 +105,20 @@ fn emit_opencl(module: &Module, _: &Options, stage: Stage, _: &mut dyn Observer)
 
 /// Points at the user's line if MLIR names one.
 pub(crate) fn diagnose(error: codegen::Error) -> Diagnostic {
-    if let codegen::Error::Mlir { step, diagnostics, .. } = &error
-        && let Some(first) = diagnostics.first()
-        && let Some(position) = &first.position
-    {
-        let loc = Loc::new(&Source::named(&position.file), Span::point(position.line as u32, position.column as u32));
-        return Diagnostic::error(&loc, &first.message).with_note(format!("MLIR reported this in '{step}'"));
+    let at = |position: &codegen::SourcePosition| {
+        Loc::new(&Source::named(&position.file), Span::point(position.line as u32, position.column as u32))
+    };
+    match &error {
+        codegen::Error::Mlir { step, diagnostics, .. }
+            if let Some(first) = diagnostics.first()
+                && let Some(position) = &first.position =>
+        {
+            Diagnostic::error(&at(position), &first.message).with_note(format!("MLIR reported this in '{step}'"))
+        }
+        codegen::Error::Inexpressible { position, .. } => {
+            let loc = position.as_ref().map_or(Loc::UNKNOWN, at);
+            Diagnostic::error(&loc, error.to_string()).with_category("unsupported")
+        }
+        _ => Diagnostic::plain(error.to_string()),
     }
-    Diagnostic::plain(error.to_string())
 }

@@ -165,7 +165,7 @@ impl<'a> Compilation<'a> {
         Ok(&self.module)
     }
 
-    /// The code at `stage`: text, except for [`Stage::Cubin`].
+    /// The code at `stage`: text, except from [`Stage::Cubin`] on.
     pub fn emit(&mut self, stage: Stage) -> Result<Vec<u8>> {
         let module = self.advance_to(stage)?;
         if stage <= Stage::Mlir {

@@ -22,14 +22,25 @@ pub enum Stage {
     Ptx,
     /// A cubin, or the host's object file. It is not text.
     Cubin,
+    /// What nvJitLink optimises together with CUDA C. It is made from `nvvm`, in place of the stages since. It is not text.
+    LtoIr,
 }
 
 impl Stage {
-    pub const ALL: &[Stage] =
-        &[Stage::Py, Stage::Ssa, Stage::Typed, Stage::Mlir, Stage::Nvvm, Stage::Llvm, Stage::Ptx, Stage::Cubin];
+    pub const ALL: &[Stage] = &[
+        Stage::Py,
+        Stage::Ssa,
+        Stage::Typed,
+        Stage::Mlir,
+        Stage::Nvvm,
+        Stage::Llvm,
+        Stage::Ptx,
+        Stage::Cubin,
+        Stage::LtoIr,
+    ];
 
     pub fn name(self) -> &'static str {
-        ["py", "ssa", "typed", "mlir", "nvvm", "llvm", "ptx", "cubin"][self as usize]
+        ["py", "ssa", "typed", "mlir", "nvvm", "llvm", "ptx", "cubin", "ltoir"][self as usize]
     }
 }
 

@@ -5,10 +5,11 @@ import enum
 import re
 import shutil
 import subprocess
+import warnings
 
 import numpy as np
 import pytest
-from keelback import cuda
+from keelback import cuda, errors
 from keelback.types import float32, int16
 
 Point = collections.namedtuple("Point", "x y")
@@ -191,3 +192,11 @@ def test_a_caller_in_a_file_with_no_code_of_its_own():
     specialization = kernel.overloads.popitem()[1]
     assert re.search(r"\.file\t2 \"d.*vu\.py\"", specialization.inspect_asm())
     assert specialization.inspect_ir("cubin", cuda=True).startswith(b"\x7fELF")
+
+
+def test_a_function_without_source_gets_a_warning():
+    with pytest.warns(errors.NumbaDebugInfoWarning, match="Could not find source for function <function <lambda>"):
+        cuda.compile_ptx(eval("lambda: None"), (), debug=True, opt=False)
+    with warnings.catch_warnings(action="error"):
+        cuda.compile_ptx(lambda: None, (), debug=True, opt=False)
+        cuda.compile_ptx(eval("lambda: None"), ())

@@ -108,8 +108,8 @@ def test_what_compile_refuses():
         cuda.compile_ptx(add, "(f4, f4)")
     with pytest.raises(NotImplementedError, match="C ABI"):
         cuda.compile_ptx(reverse, SIGNATURE, abi="c")
-    with pytest.raises(NotImplementedError, match="LTO-IR"):
-        cuda.compile(add, "(f4, f4)", output="ltoir")
+    with pytest.raises(NotImplementedError, match="output type: sass"):
+        cuda.compile(add, "(f4, f4)", output="sass")
     with pytest.raises(errors.CCSupportError, match="too old"):
         cuda.compile(add, "(f4, f4)", cc=(3, 5))
 

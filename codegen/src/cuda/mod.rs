@@ -4,6 +4,7 @@ mod arch;
 mod inlined_lines;
 mod libdevice;
 mod local_swaps;
+mod lto;
 mod narrow_stores;
 mod source_frames;
 mod toolkit;
@@ -18,6 +19,7 @@ use inkwell::attributes::AttributeLoc;
 use inkwell::llvm_sys::LLVMCallConv;
 use inkwell::targets::{CodeModel, RelocMode, Target, TargetMachine, TargetTriple};
 use inkwell::values::{CallSiteValue, FunctionValue};
+pub use lto::compile_to_lto_ir;
 pub use toolkit::{Component, Toolkit};
 
 use crate::llvm::{Backend, Unit};
@@ -81,6 +83,8 @@ pub struct Options {
     /// Writes PTX 8.1 or later, in which a kernel's parameters may take more than 4 KiB.
     #[doc(hidden)]
     pub large_parameters: bool,
+    /// In LTO-IR, has the linker inline the device function wherever it is called.
+    pub force_inline: bool,
     pub toolkit: Toolkit,
 }
 
@@ -94,6 +98,7 @@ impl Default for Options {
             launch_bounds: None,
             max_registers: None,
             large_parameters: false,
+            force_inline: false,
             toolkit: Toolkit::default(),
         }
     }
@@ -109,17 +114,20 @@ impl Options {
     }
 }
 
+/// The passes that take `text` to the `nvvm` stage, with debug information of that kind.
+fn conversions(text: &str, emission_kind: Option<&str>) -> impl Iterator<Item = String> {
+    // IR that describes its own functions says more than this pass can.
+    let kind = emission_kind.filter(|_| !text.contains("#llvm.di_subprogram<"));
+    let scopes = kind.map(|kind| format!("ensure-debug-info-scope-on-llvm-func{{emission-kind={kind}}}"));
+    CONVERSIONS.into_iter().map(String::from).chain(scopes)
+}
+
 /// Compiles the text of the `mlir` stage and returns the text of the stage `until`: PTX for [`Stage::Assembly`].
 #[doc(hidden)]
 pub fn compile(text: &str, options: &Options, until: Stage, observer: &mut dyn Observer) -> Result<String, Error> {
     mlir::with_session(|session| {
         let module = session.parse(text, observer)?;
-        for pass in CONVERSIONS {
-            module.run(pass, Stage::Nvvm, observer)?;
-        }
-        // IR that describes its own functions says more than this pass can.
-        if let Some(kind) = options.emission_kind().filter(|_| !text.contains("#llvm.di_subprogram<")) {
-            let pass = format!("ensure-debug-info-scope-on-llvm-func{{emission-kind={kind}}}");
+        for pass in conversions(text, options.emission_kind()) {
             module.run(&pass, Stage::Nvvm, observer)?;
         }
         if until <= Stage::Nvvm {

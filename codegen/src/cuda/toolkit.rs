@@ -1,4 +1,4 @@
-//! Finds NVIDIA's files, which may not be shipped with us: libdevice and ptxas.
+//! Finds NVIDIA's files, which may not be shipped with us: libdevice, ptxas and libNVVM.
 
 use std::path::{Path, PathBuf};
 use std::{env, fmt, fs};
@@ -11,6 +11,7 @@ use crate::Error;
 pub enum Component {
     Libdevice,
     Ptxas,
+    Nvvm,
 }
 
 impl Component {
@@ -18,6 +19,7 @@ impl Component {
         match self {
             Self::Libdevice => "libdevice",
             Self::Ptxas => "ptxas",
+            Self::Nvvm => "libNVVM",
         }
     }
 
@@ -26,6 +28,7 @@ impl Component {
         match self {
             Self::Libdevice => "KEELBACK_LIBDEVICE",
             Self::Ptxas => "KEELBACK_PTXAS",
+            Self::Nvvm => "KEELBACK_NVVM",
         }
     }
 
@@ -38,6 +41,12 @@ impl Component {
                 "lib/libdevice.10.bc",
             ],
             Self::Ptxas => &["bin/ptxas"],
+            Self::Nvvm => &[
+                "nvvm/lib64/libnvvm.so",
+                "nvvm/lib64/libnvvm.so.4",
+                "lib/libnvvm.so.4",
+                "lib/x86_64-linux-gnu/libnvvm.so.4",
+            ],
         }
     }
 }
@@ -97,7 +106,12 @@ impl Toolkit {
 /// The report for `keelback doctor`: a line for each file.
 impl fmt::Display for Toolkit {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (component, purpose) in [(Component::Libdevice, "maths on CUDA"), (Component::Ptxas, "`--emit cubin`")] {
+        let purposes = [
+            (Component::Libdevice, "maths on CUDA"),
+            (Component::Ptxas, "`--emit cubin`"),
+            (Component::Nvvm, "LTO-IR"),
+        ];
+        for (component, purpose) in purposes {
             match self.find(component) {
                 Ok(path) => writeln!(f, "{}: {}", component.name(), path.display())?,
                 Err(error) => writeln!(f, "{}: missing, and needed only for {purpose}. {error}.", component.name())?,

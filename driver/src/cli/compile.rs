@@ -28,7 +28,7 @@ pub(super) struct Arguments {
     /// The GPU's architecture, such as sm_90
     #[arg(long)]
     arch: Option<Arch>,
-    /// The stage to write: py, ssa, typed, mlir, nvvm, llvm, ptx (or asm), cubin (or object) or opencl
+    /// The stage to write: py, ssa, typed, mlir, nvvm, llvm, ptx (or asm), cubin (or object), ltoir or opencl
     #[arg(long, value_name = "STAGE", default_value = "ptx", value_parser = named_stage)]
     emit: (String, Stage),
     /// The stage that IR text is at
@@ -59,7 +59,7 @@ pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments)
     if output.graphviz && *emit > Stage::Mlir {
         return refuse("--graphviz draws the stages up to mlir; add one, such as --emit typed");
     }
-    if *emit == Stage::Cubin && output.output.is_none() && std::io::stdout().is_terminal() {
+    if *emit >= Stage::Cubin && output.output.is_none() && std::io::stdout().is_terminal() {
         return refuse("this stage is binary; name a file for it with -o");
     }
     let mut options = Options { target: arguments.target.clone(), optimize: !arguments.no_opt, ..Options::default() };

@@ -1,4 +1,4 @@
-"""Compiles a function to PTX without running it. Only the `_for_current_device` forms need a device."""
+"""Compiles a function to PTX or LTO-IR without running it. Only the `_for_current_device` forms need a device."""
 
 from typing import Any
 
@@ -24,8 +24,8 @@ def compile(
     *,
     fma: bool = True,
     warn_float64: bool = False,
-) -> tuple[str, Any]:
-    """Returns PTX and the result type: by default, of a device function that C can call."""
+) -> tuple[Any, Any]:
+    """Returns PTX text or LTO-IR bytes, and the result type: by default, of a device function that C can call."""
     if abi not in ("numba", "c"):
         raise NotImplementedError(f"Unsupported ABI: {abi}")
     if abi == "c" and not device:
@@ -36,14 +36,12 @@ def compile(
         raise ValueError("Cannot force-inline kernels")
     if forceinline and output != "ltoir":
         raise ValueError("Can only designate forced inlining in LTO-IR")
-    if output == "ltoir":
-        raise NotImplementedError("only NVIDIA's own compiler writes LTO-IR; ask for PTX, which links with LTO-IR too")
     function = python_function(pyfunc)
     options = checked_options(debug, opt, lineinfo, launch_bounds)
-    options |= {"fastmath": fastmath, "fma": fma, "warn_float64": warn_float64}
+    options |= {"fastmath": fastmath, "fma": fma, "warn_float64": warn_float64, "forceinline": forceinline}
     name = (abi_info or {}).get("abi_name", function.__name__ if abi == "c" else None)
     major, minor = cc or config.FORCE_CUDA_CC or config.CUDA_DEFAULT_PTX_CC
-    return _native.compile_to_ptx(function, sig, options, (major, minor), abi if device else None, name)
+    return _native.compile_for_cuda(function, sig, options, (major, minor), abi if device else None, name, output)
 
 
 def compile_ptx(
@@ -89,7 +87,7 @@ def compile_for_current_device(
     fastmath: bool = False,
     *args: Any,
     **options: Any,
-) -> tuple[str, Any]:
+) -> tuple[Any, Any]:
     """As `compile`, with the current device's `cc`."""
     cc = devices.get_context().device.compute_capability
     return compile(pyfunc, sig, debug, lineinfo, device, fastmath, cc, *args, **options)

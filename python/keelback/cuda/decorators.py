@@ -13,6 +13,8 @@ from keelback.cuda.dispatcher import CUDADispatcher
 
 # Options of Numba's other decorators, which programs pass along, and which mean nothing for a kernel.
 _IGNORED = {"nopython", "nogil", "error_model", "parallel", "forceobj", "no_cpython_wrapper", "no_cfunc_wrapper"}
+# These ask Numba to keep variables for a debugger, which `debug=True, opt=False` always does.
+_IGNORED |= {"_dbg_optnone", "_dbg_extend_lifetimes"}
 
 
 def checked_options(debug: bool | None, opt: bool | None, lineinfo: bool, launch_bounds: Any) -> dict[str, Any]:
@@ -91,7 +93,7 @@ def jit(
         "inline": inline,
         "forceinline": forceinline,
         "link": _link_items(link),
-        "lto": bool(lto),
+        "lto": lto,
         "fastmath": fastmath,
         "max_registers": max_registers,
         "extensions": list(extensions),

@@ -132,7 +132,7 @@ class CUDADispatcher(_native.Dispatcher):
         return look(overloads[types] if types in overloads else self._specialization(signature))
 
     def inspect_ir(self, stage: str = "typed", signature: object = None) -> Any:
-        """The code at a stage: `py`, `ssa`, `typed`, `mlir`, `nvvm`, `llvm`, `ptx`, `asm` or `cubin`."""
+        """The code at a stage: `py`, `ssa`, `typed`, `mlir`, `nvvm`, `llvm`, `ptx`, `asm`, `cubin` or `ltoir`."""
         return self._each(signature, lambda each: each.inspect_ir(stage))
 
     def _one(self, signature: object) -> Specialization:
@@ -169,8 +169,8 @@ class CUDADispatcher(_native.Dispatcher):
         return self._each(signature, Specialization.inspect_asm)
 
     def inspect_lto_ptx(self, signature: object = None) -> Any:
-        """The same as `inspect_asm`: a kernel is optimised whole, and external code is linked to it as machine code."""
-        return self.inspect_asm(signature)
+        """The PTX with linked CUDA C and LTO-IR optimised into it. Without link-time optimisation, `inspect_asm`'s."""
+        return self._each(signature, Specialization.inspect_lto_ptx)
 
     def inspect_sass(self, signature: object = None) -> Any:
         """The GPU's own instructions. It needs ptxas and nvdisasm."""

@@ -3,7 +3,7 @@
 use std::sync::RwLock;
 
 use keelback::codegen::cuda::Arch;
-use keelback::{Artifact, Cache, Options};
+use keelback::{Artifact, Cache, Compilation, Options, Stage};
 use keelback_ir::{Diagnostic, Module};
 use keelback_runtime::cuda::{self, Input, InputKind};
 use keelback_runtime::{Device, JitOptions, Target};
@@ -22,6 +22,7 @@ pub(super) struct Generator {
     options: Options,
     jit: JitOptions,
     links: Vec<Input>,
+    lto: Option<bool>,
     cache: Option<Cache>,
     /// Whether no launch is waiting for what it makes.
     pub(super) can_wait: bool,
@@ -63,6 +64,12 @@ pub(super) fn arch_of(py: Python<'_>, device: Device) -> PyResult<Arch> {
     arch_for(py, forced.unwrap_or(device.info().compute_capability))
 }
 
+/// Whether a kernel is to be linked as LTO-IR. By default one for a debugger is not, as it would lose its variables.
+pub(super) fn wants_lto(asked: Option<bool>, links: &[Input], jit: &JitOptions) -> bool {
+    let can_gain = links.iter().any(|input| matches!(input.kind, InputKind::Source | InputKind::LtoIr));
+    !links.is_empty() && asked.unwrap_or(can_gain && !jit.debug_info)
+}
+
 impl Generator {
     pub(super) fn new(py: Python<'_>, typed: &Typed, links: Vec<Input>, device: Device) -> PyResult<Generator> {
         let mut options = typed.options.clone();
@@ -72,7 +79,15 @@ impl Generator {
         if !links.is_empty() {
             crate::link::search_python_path(py)?;
         }
-        Ok(Generator { device, options, jit: typed.jit.clone(), links, cache: cache(py)?, can_wait: false })
+        Ok(Generator {
+            device,
+            options,
+            jit: typed.jit.clone(),
+            links,
+            lto: typed.lto,
+            cache: cache(py)?,
+            can_wait: false,
+        })
     }
 
     /// `module` is just past type inference. Call this without the GIL, on any thread.
@@ -97,17 +112,34 @@ impl Generator {
             // A cache that is full or read-only only costs time.
             _ = cache.put(key, &generated.artifact);
         }
-        if !self.links.is_empty() {
+        if !self.links.is_empty() && !self.link_as_lto_ir(&mut compilation, &mut generated)? {
             self.link(&mut generated)?;
         }
         Ok(generated)
     }
 
+    /// Lets nvJitLink inline the linked code, and says whether it did. Unless that was asked for, PTX serves wherever
+    /// NVIDIA's libraries are missing or do not fit each other.
+    fn link_as_lto_ir(&self, compilation: &mut Compilation, generated: &mut Generated) -> Result<bool, Failure> {
+        if self.device.target() != Target::Cuda || !wants_lto(self.lto, &self.links, &self.jit) {
+            return Ok(false);
+        }
+        let code = compilation.emit(Stage::LtoIr).map_err(Failure::Compiler);
+        match code.and_then(|code| self.link_with(InputKind::LtoIr, code, generated)) {
+            Err(_) if self.lto.is_none() => Ok(false),
+            outcome => outcome.map(|()| true),
+        }
+    }
+
     pub(super) fn link(&self, generated: &mut Generated) -> Result<(), Failure> {
+        self.link_with(InputKind::Ptx, generated.artifact.code().to_vec(), generated)
+    }
+
+    fn link_with(&self, kind: InputKind, code: Vec<u8>, generated: &mut Generated) -> Result<(), Failure> {
         if self.can_wait {
             drop(URGENT.write());
         }
-        let own = Input::new(InputKind::Ptx, &generated.artifact.info().entry, generated.artifact.code());
+        let own = Input::new(kind, &generated.artifact.info().entry, code);
         let inputs = [&[own], &self.links[..]].concat();
         let linked = cuda::link(self.device, &inputs, &self.jit).map_err(Failure::Runtime)?;
         (generated.artifact, generated.nvrtc_warnings) = (generated.artifact.with_code(linked.cubin), linked.warnings);

@@ -15,8 +15,8 @@ mod variants;
 use std::path::PathBuf;
 
 pub(crate) use callee::{Callee, callee};
-use keelback::Stage;
 use keelback_dialects::{Ty, libdevice};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use typing::{Role, Typed};
@@ -27,7 +27,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<dispatcher::Dispatcher>()?;
     module.add_class::<configured::Configured>()?;
     module.add_class::<specialization::Specialization>()?;
-    module.add_function(wrap_pyfunction!(compile_to_ptx, module)?)?;
+    module.add_function(wrap_pyfunction!(compile_for_cuda, module)?)?;
     module.add_function(wrap_pyfunction!(cache_folder, module)?)?;
     module.add_function(wrap_pyfunction!(libdevice_names, module)?)?;
     debug::register(module)?;
@@ -35,21 +35,23 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     overloads::register(module)
 }
 
-/// PTX and the result type. With no `abi`, the function is a kernel. No device is used.
+/// The code at `stage`, and the result type. With no `abi`, the function is a kernel. No device is used.
 #[pyfunction]
-fn compile_to_ptx<'py>(
+fn compile_for_cuda<'py>(
     function: &Bound<'py, PyAny>,
     signature: &Bound<'py, PyAny>,
     keywords: &Bound<'py, PyDict>,
     cc: (u32, u32),
     abi: Option<&str>,
     name: Option<&str>,
+    stage: &str,
 ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
     let (py, role) = (function.py(), abi.map_or(Role::Kernel, |abi| Role::Device(abi, name)));
     let (typed, _) = Typed::new(function, keywords, &types::signature_of(signature)?, role, "cuda")?;
     let result = typed.signature.result.as_ref().unwrap_or(&Ty::None);
-    let ptx = specialization::emit(py, &typed, Stage::Ptx, "cuda", generate::arch_for(py, cc)?)?;
-    Ok((ptx, types::to_object(py, result)?))
+    let stage = stage.parse().map_err(PyValueError::new_err)?;
+    let code = specialization::emit(py, &typed, stage, "cuda", generate::arch_for(py, cc)?)?;
+    Ok((code, types::to_object(py, result)?))
 }
 
 #[pyfunction]

@@ -4,6 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use keelback::{KernelError, Program, Stage};
 use keelback_dialects::{Const, FunctionOptions, Signature, kern, py};
+use keelback_runtime::cuda::{self, Input, InputKind};
 use keelback_runtime::{Device, KernelAttributes, LaunchConfig, Stream};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
@@ -210,7 +211,7 @@ fn to_python<'py>(py: Python<'py>, constant: &Const) -> PyResult<Bound<'py, PyAn
     }
 }
 
-/// The code at a stage from `typed` on, for any target: text, or bytes for a cubin.
+/// The code at a stage from `typed` on, for any target: text, or bytes for a cubin or LTO-IR.
 pub(super) fn emit<'py>(
     py: Python<'py>,
     typed: &Typed,
@@ -228,7 +229,7 @@ pub(super) fn emit<'py>(
     });
     let code = code.map_err(|error| typing::exception(py, &error, None))?;
     match stage {
-        Stage::Cubin => Ok(PyBytes::new(py, &code).into_any()),
+        Stage::Cubin | Stage::LtoIr => Ok(PyBytes::new(py, &code).into_any()),
         _ => String::from_utf8_lossy(&code).into_bound_py_any(py),
     }
 }
@@ -265,7 +266,7 @@ impl Specialization {
         chooser.and_then(Option::as_ref).map_or(Ok(vec![]), |chooser| chooser.describe(py))
     }
 
-    /// The code at `stage`. `ptx` and `nvvm` are always CUDA's, and so is any stage if `cuda` is set.
+    /// The code at `stage`. `ptx`, `nvvm` and `ltoir` are always CUDA's, and so is any stage if `cuda` is set.
     #[pyo3(signature = (stage, cuda=false, cc=None))]
     fn inspect_ir<'py>(
         &self,
@@ -274,7 +275,8 @@ impl Specialization {
         cuda: bool,
         cc: Option<(u32, u32)>,
     ) -> PyResult<Bound<'py, PyAny>> {
-        let target = if cuda || matches!(stage, "ptx" | "nvvm") { "cuda" } else { &self.typed.options.target };
+        let target =
+            if cuda || matches!(stage, "ptx" | "nvvm" | "ltoir") { "cuda" } else { &self.typed.options.target };
         let arch = cc.map_or_else(|| generate::arch_of(py, device::current(py)?), |cc| generate::arch_for(py, cc))?;
         emit(py, &self.typed, stage.parse().map_err(PyValueError::new_err)?, target, arch)
     }
@@ -286,6 +288,19 @@ impl Specialization {
     #[pyo3(signature = (cc=None))]
     fn inspect_asm<'py>(&self, py: Python<'py>, cc: Option<(u32, u32)>) -> PyResult<Bound<'py, PyAny>> {
         self.inspect_ir(py, "ptx", true, cc)
+    }
+
+    /// The PTX once nvJitLink has optimised it together with the CUDA C and LTO-IR that are linked.
+    fn inspect_lto_ptx(&self, py: Python<'_>) -> PyResult<String> {
+        let links = self.links.bind(py).iter().map(|item| link::input(&item)).collect::<PyResult<Vec<_>>>()?;
+        if !generate::wants_lto(self.typed.lto, &links, &self.typed.jit) {
+            return self.inspect_asm(py, None)?.extract();
+        }
+        let capability = generate::arch_of(py, device::current(py)?)?.capability();
+        let code: Vec<u8> = self.inspect_ir(py, "ltoir", true, None)?.extract()?;
+        let inputs = [vec![Input::new(InputKind::LtoIr, "kernel", code)], links].concat();
+        link::search_python_path(py)?;
+        waiting(py, || cuda::link_to_ptx((capability / 10, capability % 10), &inputs, &self.typed.jit))
     }
 
     /// Loads the code on the current device now, and not at its first launch.

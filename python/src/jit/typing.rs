@@ -39,6 +39,8 @@ pub(super) struct Typed {
     pub(super) options: Options,
     /// For the device's own compiler.
     pub(super) jit: JitOptions,
+    /// Whether linked code is to be optimised together with it. `None` leaves that open.
+    pub(super) lto: Option<bool>,
     /// With its result.
     pub(super) signature: Signature,
 }
@@ -67,6 +69,7 @@ fn options_of(keywords: &Bound<'_, PyDict>, target: &str) -> PyResult<(Options, 
     if debug || lineinfo {
         options.cuda.debug_info = if debug { DebugInfo::Full } else { DebugInfo::Lines };
     }
+    options.cuda.force_inline = flag("forceinline", false)?;
     jit.max_registers = get("max_registers")?.map(|count| count.extract()).transpose()?.filter(|count| *count > 0);
     options.cuda.max_registers = jit.max_registers;
     let bounds: Vec<u32> = get("launch_bounds")?.map(|bounds| bounds.extract()).transpose()?.unwrap_or_default();
@@ -115,6 +118,9 @@ impl Typed {
     ) -> PyResult<(Typed, Reached<'py>)> {
         let py = function.py();
         let (options, jit) = options_of(keywords, target)?;
+        if jit.debug_info {
+            warn_without_source(function)?;
+        }
         let (untyped, mut live) = translate(function, keywords, signature, role)?;
         let inferred = py.detach(|| {
             let mut compilation = COMPILER.start(untyped.clone(), &options)?.resolver(&mut live);
@@ -125,8 +131,18 @@ impl Typed {
         warn(py, &warnings)?;
         let entry = kern::entry_function(&module).and_then(|entry| kern::signature(&module, entry));
         let signature = entry.expect("type inference keeps the entry").clone();
-        Ok((Typed { untyped, module, options, jit, signature }, Reached::new(function, keywords, &live)?))
+        let lto = keywords.get_item("lto")?.filter(|it| !it.is_none()).map(|it| it.is_truthy()).transpose()?;
+        Ok((Typed { untyped, module, options, jit, lto, signature }, Reached::new(function, keywords, &live)?))
     }
+}
+
+fn warn_without_source(function: &Bound<'_, PyAny>) -> PyResult<()> {
+    let (py, file) = (function.py(), function.getattr("__code__")?.getattr("co_filename")?);
+    if py.import("linecache")?.call_method1("getlines", (file, function.getattr("__globals__")?))?.is_truthy()? {
+        return Ok(());
+    }
+    let message = format!("Could not find source for function {function}, so a debugger cannot show its lines");
+    errors::warn(py, "NumbaDebugInfoWarning", &message)
 }
 
 /// Goes on with a module that is just past type inference.

@@ -91,13 +91,48 @@ pub struct Linked {
 }
 
 /// Links `inputs` for `device`. A failure is [`Error::Link`] or [`Error::Nvrtc`], with the tool's log.
-pub fn link<'a>(device: Device, inputs: &'a [Input], options: &JitOptions) -> Result<Linked> {
+pub fn link(device: Device, inputs: &[Input], options: &JitOptions) -> Result<Linked> {
     let gpu = Gpu::of(device).map_err(|_| device.backend().unsupported("linking external CUDA code"))?;
     let compute_capability = device.info().compute_capability;
     let lto = inputs.iter().any(|input| input.kind == InputKind::LtoIr);
     let linker = || NvJitLink::get(newest_release(compute_capability));
+    let (inputs, warnings) = prepare(compute_capability, inputs, options)?;
+    let (cubin, log) = match lto {
+        true => linker()?.link(compute_capability, &inputs, options, Product::Cubin),
+        false => link_with_driver(gpu, &inputs, options).or_else(|error| {
+            // The driver refuses code from a later minor release, but loads what a newer nvJitLink makes of it.
+            let is_newer = |linker: &&NvJitLink| driver_version().is_ok_and(|driver| linker.version() > driver);
+            let Some(linker) = linker().ok().filter(is_newer) else { return Err(error) };
+            let linked = linker.link(compute_capability, &inputs, options, Product::Cubin);
+            linked.map_err(|second| Error::Link(format!("{error}\n{second}")))
+        }),
+    }?;
+    Ok(Linked { cubin, log, warnings })
+}
+
+/// The PTX that nvJitLink makes of the LTO-IR and the CUDA C among `inputs`, of which one must be LTO-IR. It needs no GPU.
+pub fn link_to_ptx(compute_capability: (u32, u32), inputs: &[Input], options: &JitOptions) -> Result<String> {
+    let (mut inputs, _) = prepare(compute_capability, inputs, options)?;
+    inputs.retain(|input| input.kind == InputKind::LtoIr);
+    let linker = NvJitLink::get(newest_release(compute_capability))?;
+    linker.link(compute_capability, &inputs, options, Product::Ptx).map(|(ptx, _)| log_text(&ptx))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Product {
+    Cubin,
+    Ptx,
+}
+
+/// The inputs as a linker takes them, and NVRTC's warnings. Beside LTO-IR, CUDA C becomes LTO-IR too.
+fn prepare<'a>(
+    compute_capability: (u32, u32),
+    inputs: &'a [Input],
+    options: &JitOptions,
+) -> Result<(Vec<Cow<'a, Input>>, Vec<String>)> {
+    let (lto, newest) = (inputs.iter().any(|input| input.kind == InputKind::LtoIr), newest_release(compute_capability));
     // No linker reads code of a later release than its own.
-    let release = if lto { linker()?.version().0 } else { newest_release(compute_capability) };
+    let release = if lto { NvJitLink::get(newest)?.version().0 } else { newest };
     let mut warnings = Vec::new();
     let mut compile = |input: &Input| {
         let mut source_options = SourceOptions::new(compute_capability);
@@ -122,18 +157,8 @@ pub fn link<'a>(device: Device, inputs: &'a [Input], options: &JitOptions) -> Re
         }
         _ => Ok(Cow::Borrowed(input)),
     };
-    let inputs = inputs.iter().map(prepare).collect::<Result<Vec<_>>>()?;
-    let (cubin, log) = match lto {
-        true => linker()?.link(compute_capability, &inputs, options),
-        false => link_with_driver(gpu, &inputs, options).or_else(|error| {
-            // The driver refuses code from a later minor release, but loads what a newer nvJitLink makes of it.
-            let is_newer = |linker: &&NvJitLink| driver_version().is_ok_and(|driver| linker.version() > driver);
-            let Some(linker) = linker().ok().filter(is_newer) else { return Err(error) };
-            let linked = linker.link(compute_capability, &inputs, options);
-            linked.map_err(|second| Error::Link(format!("{error}\n{second}")))
-        }),
-    }?;
-    Ok(Linked { cubin, log, warnings })
+    let inputs = inputs.iter().map(prepare).collect::<Result<_>>()?;
+    Ok((inputs, warnings))
 }
 
 fn link_with_driver(gpu: &Gpu, inputs: &[Cow<'_, Input>], options: &JitOptions) -> Result<(Vec<u8>, String)> {
@@ -181,6 +206,8 @@ function_table! {
     complete = "nvJitLinkComplete" fn(usize);
     cubin_size = "nvJitLinkGetLinkedCubinSize" fn(usize, *mut usize);
     cubin = "nvJitLinkGetLinkedCubin" fn(usize, *mut u8);
+    ptx_size = "nvJitLinkGetLinkedPtxSize" fn(usize, *mut usize);
+    ptx = "nvJitLinkGetLinkedPtx" fn(usize, *mut u8);
     error_log_size = "nvJitLinkGetErrorLogSize" fn(usize, *mut usize);
     error_log = "nvJitLinkGetErrorLog" fn(usize, *mut u8);
     info_log_size = "nvJitLinkGetInfoLogSize" fn(usize, *mut usize);
@@ -205,6 +232,7 @@ impl NvJitLink {
         (major, minor): (u32, u32),
         inputs: &[Cow<'_, Input>],
         options: &JitOptions,
+        product: Product,
     ) -> Result<(Vec<u8>, String)> {
         let flags = [
             Some(format!("-arch=sm_{major}{minor}")),
@@ -214,6 +242,7 @@ impl NvJitLink {
             options.optimization_level.map(|level| if level == 0 { "-O0" } else { "-O3" }.to_owned()),
             options.debug_info.then(|| "-g".to_owned()),
             options.line_info.then(|| "-lineinfo".to_owned()),
+            (product == Product::Ptx).then(|| "-ptx".to_owned()),
             options.verbose.then(|| "-verbose".to_owned()),
         ];
         let flags = flags.into_iter().flatten().map(c_string).collect::<Result<Vec<_>>>()?;
@@ -244,11 +273,13 @@ impl NvJitLink {
                 (self.add)(handle, kind_of(input), input.data.as_ptr(), input.data.len(), name.as_ptr()) == 0
             };
             let linked = inputs.iter().zip(&names).all(add) && (self.complete)(handle) == 0;
-            let cubin = linked.then(|| read_output(handle, self.cubin_size, self.cubin)).flatten();
+            let (size, code) =
+                if product == Product::Ptx { (self.ptx_size, self.ptx) } else { (self.cubin_size, self.cubin) };
+            let code = linked.then(|| read_output(handle, size, code)).flatten();
             let log = |size, text| log_text(&read_output(handle, size, text).unwrap_or_default());
             let (errors, info) = (log(self.error_log_size, self.error_log), log(self.info_log_size, self.info_log));
             (self.destroy)(&raw mut handle);
-            cubin.map(|cubin| (cubin, info)).ok_or_else(|| Error::Link(format!("nvJitLink failed:\n{errors}")))
+            code.map(|code| (code, info)).ok_or_else(|| Error::Link(format!("nvJitLink failed:\n{errors}")))
         }
     }
 }

@@ -12,6 +12,6 @@ mod toolkit;
 pub use api::driver_version;
 pub use device::Gpu;
 pub(crate) use device::devices;
-pub use link::{Input, InputKind, Linked, link};
+pub use link::{Input, InputKind, Linked, link, link_to_ptx};
 pub use nvrtc::{CompiledSource, SourceOptions, compile_source, nvrtc_version};
 pub use toolkit::add_package_folder;
