@@ -33,7 +33,8 @@ def run(test: str) -> tuple[str, str]:
 
 
 def main(log: str, tests: list[str]) -> None:
-    from keelback import cuda
+    # As a program does it: with Numba imported first, warnings are of its own classes.
+    from numba import cuda
 
     faulthandler.enable()
     for test in tests:
