@@ -71,12 +71,6 @@ def test_a_libnvvm_that_cannot_be_loaded_is_named(tmp_path, monkeypatch):
         cuda.compile(wave, "(float32, float32)", output="ltoir")
 
 
-def test_an_atomic_on_a_local_array_is_refused():
-    kernel = function_of(["out[0] = cuda.atomic.add(cuda.local.array(4, types.int32), out[1], 1)"], "out")
-    with pytest.raises(errors.UnsupportedError, match=":2:.* local array cannot be written as LTO-IR"):
-        cuda.compile(kernel, "void(int32[::1])", output="ltoir")
-
-
 def test_an_ordering_is_refused_and_not_dropped(tmp_path):
     (tmp_path / "kernel.py").write_text(
         "from numba import cuda\n@cuda.jit('void(i4[:])')\ndef one(a): cuda.atomic.add(a, 0, 1)\n"
@@ -86,6 +80,7 @@ def test_an_ordering_is_refused_and_not_dropped(tmp_path):
     (tmp_path / "kernel.mlir").write_text(relaxed.replace("ordering = 2", "ordering = 7"))
     refused = run([*KEELBACK, "compile", "kernel.mlir", "--from", "mlir", "--emit", "ltoir", "-o", "kernel.ltoir"])
     assert "orders other accesses cannot be written as LTO-IR" in refused.stderr
+    assert re.search(r"kernel\.mlir:\d+", refused.stderr)
 
 
 @pytest.mark.usefixtures("needs_linker")
@@ -149,8 +144,7 @@ def test_every_intrinsic_links(capability, monkeypatch):
     monkeypatch.setattr("keelback.config.FORCE_CUDA_CC", divmod(capability, 10))
     statements = list(NEWER)
     for statement, dtypes in EVERYWHERE.items():
-        if "cuda.local" not in statement:
-            statements += [statement.replace("X", dtype).replace("T", f"types.{dtype}") for dtype in dtypes]
+        statements += [statement.replace("X", dtype).replace("T", f"types.{dtype}") for dtype in dtypes]
     signature = (*(getattr(types, name)[::1] for name in REALS), types.int32, types.int32, types.int32)
     ptx = linked_ptx(function_of(statements, ", ".join(REALS) + ", i, j, k"), signature)
     assert f".target sm_{capability}" in ptx and "llvm" not in ptx

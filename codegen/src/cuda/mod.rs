@@ -3,7 +3,6 @@
 mod arch;
 mod inlined_lines;
 mod libdevice;
-mod local_swaps;
 mod lto;
 mod narrow_stores;
 mod source_frames;
@@ -146,7 +145,7 @@ pub fn compile(text: &str, options: &Options, until: Stage, observer: &mut dyn O
         if until == Stage::Llvm {
             return Ok(unit.print());
         }
-        let repair = |ptx: String| local_swaps::make_plain(narrow_stores::keep_bits(&ptx));
+        let repair = |ptx: String| narrow_stores::keep_bits(&ptx);
         let emit = || inlined_lines::emit_ptx(&unit, options).map(repair);
         step(observer, "emit-ptx", Stage::Assembly, emit, |ptx, _| ptx.clone())
     })

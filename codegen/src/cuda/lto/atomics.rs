@@ -1,9 +1,7 @@
-//! Atomic operations. Those of libNVVM order nothing, and take only generic addresses outside local memory.
-
-use std::collections::HashSet;
+//! Atomic operations. Those of libNVVM order nothing, and take only generic addresses.
 
 use inkwell::llvm_sys::prelude::LLVMValueRef;
-use inkwell::llvm_sys::{LLVMAtomicOrdering, LLVMAtomicRMWBinOp, LLVMTypeKind, core};
+use inkwell::llvm_sys::{LLVMAtomicOrdering, LLVMAtomicRMWBinOp, core};
 
 use super::halves::Half;
 use super::instructions::suffix;
@@ -21,34 +19,12 @@ pub(super) fn is_relaxed(ordering: LLVMAtomicOrdering) -> Result<bool, Error> {
     }
 }
 
-/// # Safety
-/// `address` must be alive.
-unsafe fn may_be_local(address: LLVMValueRef) -> bool {
-    let (mut seen, mut waiting) = (HashSet::new(), vec![address]);
-    // SAFETY: only instructions are asked for their opcode and operands.
-    unsafe {
-        while let Some(value) = waiting.pop() {
-            if !core::LLVMIsAAllocaInst(value).is_null() {
-                return true;
-            }
-            let is_address = core::LLVMGetTypeKind(core::LLVMTypeOf(value)) == LLVMTypeKind::LLVMPointerTypeKind;
-            if is_address && !core::LLVMIsAInstruction(value).is_null() && seen.insert(value) {
-                waiting.extend((0..core::LLVMGetNumOperands(value) as u32).map(|at| core::LLVMGetOperand(value, at)));
-            }
-        }
-    }
-    false
-}
-
 impl Printer<'_> {
     /// # Safety
     /// `it` must be a live `cmpxchg` or `atomicrmw`, with these operands and a result of type `ty`.
     pub(super) unsafe fn atomic(&mut self, it: LLVMValueRef, ty: &str, operands: &[Operand]) -> Result<String, Error> {
         // SAFETY: both start with an address, and only `cmpxchg` has two further operands.
         unsafe {
-            if may_be_local(core::LLVMGetOperand(it, 0)) {
-                return unsupported("an atomic operation on a local array");
-            }
             let address = self.cast("addrspacecast", &operands[0], "i8*");
             if let [_, expected, new] = operands {
                 is_relaxed(core::LLVMGetCmpXchgSuccessOrdering(it))?;
