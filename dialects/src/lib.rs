@@ -27,6 +27,8 @@ pub use lang::{
     ArrayTy, Const, ConstArray, EnumTy, Field, FunctionInfo, FunctionOptions, Inline, Layout, Parameter, ParameterKind,
     RecordTy, Scalar, Signature, TimeKind, TimeUnit, TupleClass, Ty,
 };
+#[doc(hidden)]
+pub use lang::{Conversion, Cost};
 pub use resolver::{NoResolver, Query, Resolver};
 pub use target::Target;
 

@@ -1,6 +1,7 @@
 //! The kernel language's types, constants and function descriptions, and how the IR stores them.
 
 mod constant;
+mod conversion;
 mod function;
 mod scalar;
 mod ty;
@@ -8,6 +9,7 @@ mod type_syntax;
 
 pub(crate) use constant::ATTRS as CONSTANT_ATTRS;
 pub use constant::{Const, ConstArray};
+pub use conversion::{Conversion, Cost};
 pub use function::{FunctionInfo, FunctionOptions, Inline, Parameter, ParameterKind};
 pub use scalar::{Scalar, TimeKind, TimeUnit};
 pub use ty::{ArrayTy, EnumTy, Field, Layout, RecordTy, Signature, TupleClass, Ty};

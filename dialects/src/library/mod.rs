@@ -16,3 +16,8 @@ const SOURCES: &[(&str, &str)] = &[
 pub fn source(module: &str) -> Option<&'static str> {
     SOURCES.iter().find(|(name, _)| *name == module).map(|(_, text)| *text)
 }
+
+/// The names of the functions that a library module defines.
+pub fn functions(module: &str) -> impl Iterator<Item = &'static str> {
+    source(module).unwrap_or_default().lines().filter_map(|line| Some(line.strip_prefix("def ")?.split_once('(')?.0))
+}

@@ -67,21 +67,10 @@ fn kind(scalar: Scalar) -> u8 {
     u8::from(scalar != Scalar::Bool) + u8::from(scalar.is_float()) + 2 * u8::from(scalar.is_complex())
 }
 
-/// The common type, in the cases where it is one of the two or plainly `float64`.
-fn promote(a: Scalar, b: Scalar) -> Option<Scalar> {
-    let (low, high) = if (kind(a), a.bits()) <= (kind(b), b.bits()) { (a, b) } else { (b, a) };
-    match (kind(low), kind(high)) {
-        (0, _) => Some(high),
-        (1, 1) => (low.is_signed() == high.is_signed()).then_some(high),
-        (1, 2) if low.bits() >= 32 => Some(Scalar::F64),
-        _ => (kind(low) == kind(high) || high.real() == Scalar::F64).then_some(high),
-    }
-}
-
 /// The dtype of an array of these numbers.
 pub(super) fn common_scalar<'c>(mut numbers: impl Iterator<Item = &'c Const>) -> Option<Scalar> {
     let first = numbers.next().map_or(Some(Scalar::F64), Const::scalar)?;
-    numbers.try_fold(first, |common, number| promote(common, number.scalar()?))
+    numbers.try_fold(first, |common, number| Some(common.promote(number.scalar()?)))
 }
 
 fn array(elements: impl IntoIterator<Item = Const>, shape: Vec<u64>, scalar: Scalar) -> Option<Const> {
@@ -150,7 +139,7 @@ pub(super) fn unary(op: UnaryOp, value: &Const, fuel: &mut usize) -> Option<Cons
 
 pub(super) fn binary(left: &Const, op: Operator, right: &Const, fuel: &mut usize) -> Option<Const> {
     let common = match (own_scalar(left), own_scalar(right)) {
-        (Some(a), Some(b)) => promote(a, b)?,
+        (Some(a), Some(b)) => a.promote(b),
         (Some(own), None) | (None, Some(own)) => {
             let other = if own_scalar(left).is_some() { right } else { left }.scalar()?;
             if kind(other) <= kind(own) { own } else { (kind(own) < 2).then_some(other)? }

@@ -148,8 +148,8 @@ fn common_type(a: &Val, b: &Val, (first, second): (Scalar, Scalar)) -> Scalar {
         (Bool, Bool) => U8,
         _ if holds(first, b) => first,
         _ if holds(second, a) => second,
-        _ if types::arithmetic(first, second) == I64 => types::promote(first, second),
-        _ if first.is_unsigned() && second.is_unsigned() => types::promote(first, second),
+        _ if types::arithmetic(first, second) == I64 => first.promote(second),
+        _ if first.is_unsigned() && second.is_unsigned() => first.promote(second),
         _ if first.is_complex() || second.is_complex() => types::complex_of(F64),
         _ => types::arithmetic(first, second),
     }

@@ -23,16 +23,16 @@ pub(super) fn define(builtins: &mut Builtins) {
         if call[1].is_none() { log(0) } else { em.builtin("operator.truediv", [log(0)?, log(1)?]) }
     });
     builtins.add_each("math.*(x)", "isnan isinf isfinite", |em, call| {
-        let ty = types::promote(float_type(call, &call[..])?, F32);
+        let ty = float_type(call, &call[..])?.promote(F32);
         Ok(Val::bool(em.op(op_named(call.name()).expect("math has these tests"), [em.to(&call[0], ty)?])))
     });
     builtins.add_each("math.*(x)", "frexp modf", |em, call| {
-        let ty = types::promote(float_type(call, &call[..])?, F32);
+        let ty = float_type(call, &call[..])?.promote(F32);
         let results = em.libdevice_real(call.name(), ty, &[em.to(&call[0], ty)?]);
         Ok(Val::new(Ty::tuple([ty.into(), if call.name() == "frexp" { I32 } else { ty }.into()]), results))
     });
     builtins.add("math.ldexp(x, i)", |em, call| {
-        let ty = types::promote(float_type(call, &call[..1])?, F32);
+        let ty = float_type(call, &call[..1])?.promote(F32);
         // Beyond this every result is zero or infinite.
         let limited =
             em.extreme("min", &em.extreme("max", &em.cast(&call[1], &Ty::I64)?, &Val::int(-9999))?, &Val::int(9999))?;
@@ -91,7 +91,7 @@ fn op_named(name: &str) -> Option<&'static OpDef> {
 fn function(em: &Emitter, call: &Call, name: &str, arguments: &[Val]) -> Result<Val> {
     let ty = float_type(call, arguments)?;
     note_widening(em, arguments, ty);
-    let wide = types::promote(ty, F32);
+    let wide = ty.promote(F32);
     let values = arguments.iter().map(|argument| em.to(argument, wide)).collect::<Result<Vec<_>>>()?;
     let result = Val::new(wide, [em.real_function(name, wide, &values)]);
     em.cast(&result, &if KEEP_HALF.contains(&name) { ty } else { wide }.into())

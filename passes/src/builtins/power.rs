@@ -25,12 +25,12 @@ pub(super) fn define(builtins: &mut Builtins) {
     builtins.add("math.pow(x, y)", |em, call| {
         let (base, exponent) = scalars(em, call)?;
         let is_whole = |scalar: Scalar| scalar.is_integer() || scalar == Bool;
-        let is_narrow = is_whole(exponent) && types::promote(exponent, I32) == I32;
+        let is_narrow = is_whole(exponent) && exponent.promote(I32) == I32;
         let ty = match types::arithmetic(base, exponent) {
             ty if ty.is_complex() => return Err(call.mismatch("real numbers")),
             _ if base.is_float() && base != F64 && is_narrow => F32,
             ty if ty.is_integer() => F64,
-            ty => types::promote(ty, F32),
+            ty => ty.promote(F32),
         };
         note_widening(em, call, ty);
         let (x, y) = (em.to(&call[0], ty)?, em.to(&call[1], ty)?);

@@ -100,7 +100,7 @@ fn absolute(em: &Emitter, call: &Call) -> Result<Val> {
 fn round(em: &Emitter, call: &Call) -> Result<Val> {
     let scalar =
         call[0].scalar().filter(|scalar| !scalar.is_complex()).ok_or_else(|| call.mismatch("a real number"))?;
-    let wide = types::promote(scalar, F32);
+    let wide = scalar.promote(F32);
     match (scalar.is_float(), call[1].is_none()) {
         (false, true) => em.cast(&call[0], &Ty::I64),
         (true, true) => em.cast(&Val::new(wide, [em.op(&math::ROUNDEVEN, [em.to(&call[0], wide)?])]), &Ty::I64),

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+pub(crate) use keelback_dialects::Conversion;
 use keelback_dialects::Scalar::{self, BF16, Bool, C64, C128, F16, F32, F64, I8, I16, I64, U8, U64};
-use keelback_dialects::{ArrayTy, Const, Layout, Signature, Ty};
+use keelback_dialects::{ArrayTy, Const, Cost, Layout, Signature, Ty};
 
 use super::kind;
 
@@ -130,29 +131,6 @@ pub(super) fn complex_of(real: Scalar) -> Scalar {
     if real == F64 { C128 } else { C64 }
 }
 
-/// The type that holds values of both, as in NumPy. It is what variables, `min` and `max` go by.
-pub(super) fn promote(a: Scalar, b: Scalar) -> Scalar {
-    let float_for = |scalar: Scalar| match scalar.bits() {
-        _ if scalar.is_float() => scalar,
-        8 => F16,
-        16 => F32,
-        _ => F64,
-    };
-    match (a, b) {
-        _ if a == b => a,
-        (Bool, other) | (other, Bool) => other,
-        _ if a.is_complex() || b.is_complex() => complex_of(promote(a.real(), b.real())),
-        (BF16, I8 | U8) | (I8 | U8, BF16) => BF16,
-        (BF16, F16) | (F16, BF16) => F32,
-        _ if a.is_float() || b.is_float() => std::cmp::max_by_key(float_for(a), float_for(b), |it| it.bits()),
-        _ if a.is_signed() == b.is_signed() => std::cmp::max_by_key(a, b, |it| it.bits()),
-        _ => {
-            let (signed, unsigned) = if a.is_signed() { (a, b) } else { (b, a) };
-            Scalar::integer(signed.bits().max(2 * unsigned.bits()), true).unwrap_or(F64)
-        }
-    }
-}
-
 /// The type of `a + b`.
 pub(super) fn arithmetic(a: Scalar, b: Scalar) -> Scalar {
     match (a, b) {
@@ -207,7 +185,7 @@ pub(crate) fn join(a: &Ty, b: &Ty) -> Option<Ty> {
             (Ty::Time(a, first), Ty::Time(b, second)) if a == b => {
                 super::time::common_unit((a, first), (b, second)).map(|unit| Ty::Time(a, unit))
             }
-            (a, b) => Some(promote(scalar(&a)?, scalar(&b)?).into()),
+            (a, b) => Some(scalar(&a)?.promote(scalar(&b)?).into()),
         },
     }
 }
@@ -221,16 +199,6 @@ pub(super) fn are_alike(a: &Ty, b: &Ty) -> bool {
             (Ty::Object(a, _), Ty::Object(b, _)) => a == b,
             _ => false,
         }
-}
-
-/// How much an implicit conversion may lose.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Conversion {
-    Exact,
-    /// To a wider type of the same family.
-    Promote,
-    Safe,
-    Unsafe,
 }
 
 /// `None` if a `from` cannot be stored, passed or returned as a `to`.
@@ -255,27 +223,24 @@ pub(crate) fn conversion(from: &Ty, to: &Ty) -> Option<Conversion> {
             super::time::converts(*from_kind, *from, *to).then_some(Conversion::Safe)
         }
         (from, Ty::Scalar(to)) => {
-            let (from, to) = (scalar(from)?, *to);
-            let family = |it: Scalar| (it.is_signed(), it.is_unsigned(), it.is_float(), it.is_complex());
-            match promote(from, to) == to {
-                _ if from.is_complex() && !to.is_complex() && to != Bool => None,
-                true if family(from) == family(to) => Some(Conversion::Promote),
-                true => Some(Conversion::Safe),
-                false => Some(Conversion::Unsafe),
-            }
+            let from = scalar(from).filter(|from| !from.is_complex() || to.is_complex() || *to == Bool)?;
+            Some(Conversion::of_number(from, *to).max(Conversion::Promote))
         }
         _ => None,
     }
 }
 
-/// The signature with the fewest unsafe, then safe, then promoting conversions; the first of equals.
+/// The one that it costs least to call with these arguments.
 pub(crate) fn best_signature<'s>(signatures: &'s [Signature], arguments: &[Ty]) -> Option<&'s Signature> {
     let rate = |signature: &'s Signature| {
-        let mut counts = [0; 4];
+        let mut cost = Cost::default();
         for (from, to) in arguments.iter().zip(&signature.arguments) {
-            counts[3 - conversion(from, to)? as usize] += 1;
+            match (conversion(from, to)?, general(from), to) {
+                (_, Ty::Scalar(from), Ty::Scalar(to)) => cost.add_number(from, *to),
+                (conversion, ..) => cost.add(conversion),
+            }
         }
-        (signature.arguments.len() == arguments.len()).then_some(([counts[0], counts[1], counts[2]], signature))
+        (signature.arguments.len() == arguments.len()).then_some((cost, signature))
     };
-    signatures.iter().filter_map(rate).min_by_key(|(counts, _)| *counts).map(|(_, signature)| signature)
+    signatures.iter().filter_map(rate).min_by_key(|(cost, _)| *cost).map(|(_, signature)| signature)
 }

@@ -4,7 +4,7 @@ use keelback_dialects::Scalar::{self, Bool, F32, F64, I8};
 use keelback_dialects::{Const, Ty, math};
 use keelback_ir::{Diagnostic, Result};
 
-use super::{Builtins, Call, Emitter, Val, time, types};
+use super::{Builtins, Call, Emitter, Val, time};
 
 const REAL_UNARY: &str = "sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh exp exp2 expm1 log log2 \
     log10 log1p sqrt cbrt deg2rad radians rad2deg degrees fabs floor ceil trunc rint";
@@ -92,15 +92,15 @@ fn on_scalars(em: &Emitter, call: &Call) -> Result<Val> {
     if scalars.iter().any(|scalar| matches!(scalar.real(), F32 | F64)) {
         scalars.retain(|scalar| scalar.real().is_float());
     }
-    let common = scalars.into_iter().fold(Bool, types::promote);
+    let common = scalars.into_iter().fold(Bool, Scalar::promote);
     let as_type = |ty: Scalar| call.iter().map(|operand| em.cast(operand, &ty.into())).collect::<Result<Vec<_>>>();
     let is_whole = common.is_integer() || common == Bool;
     if REAL_UNARY.split_whitespace().chain(REAL_BINARY.split(' ')).any(|real| real == name) {
-        let ty = if is_whole { types::promote(common, F32) } else { common };
+        let ty = if is_whole { common.promote(F32) } else { common };
         let operands = as_type(ty)?;
         let result = match name {
             "rint" if !ty.is_complex() => {
-                let wide = types::promote(ty, F32);
+                let wide = ty.promote(F32);
                 Val::new(wide, [em.op(&math::ROUNDEVEN, [em.to(&operands[0], wide)?])])
             }
             "log2" if ty.is_complex() => em.library("cmath.log2", [em.cast(&operands[0], &Scalar::C128.into())?])?,

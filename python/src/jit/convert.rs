@@ -1,17 +1,9 @@
 //! Converts a launch's arguments to the types of a declared signature.
 
 use half::{bf16, f16};
-use keelback_dialects::{ArrayTy, Layout, Scalar, Ty};
+use keelback_dialects::{ArrayTy, Conversion, Cost, Layout, Scalar, Ty};
 
 use super::given::{Slots, Value};
-
-/// How many arguments may lose something, how many change their kind, and by how many bits the others widen.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Cost {
-    lossy: u32,
-    safe: u32,
-    widened: u32,
-}
 
 /// Where one slot of the kernel comes from.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -52,18 +44,18 @@ impl Plan {
         let first = value.slots.start;
         match (&value.ty, to) {
             (Ty::None, Ty::Optional(inner)) => {
-                self.cost.safe += 1;
+                self.cost.add(Conversion::Safe);
                 self.steps.extend(vec![Step::Constant(0); slot_count(inner) + 1]);
             }
             (_, Ty::Optional(inner)) => {
-                self.cost.safe += 1;
+                self.cost.add(Conversion::Safe);
                 self.add(value, inner)?;
                 self.steps.push(Step::Constant(1));
             }
             (Ty::Enum(from), Ty::Enum(class)) if from == class => self.add(&value.items[0], &class.value.into())?,
             (Ty::Struct(_, members), _) if value.ty == *to => self.add(&value.items[0], &Ty::Tuple(members.clone()))?,
             (Ty::Enum(from), Ty::Scalar(_)) if from.is_int => {
-                self.cost.safe += 1;
+                self.cost.add(Conversion::Safe);
                 self.add(&value.items[0], to)?;
             }
             (Ty::Tuple(_) | Ty::NamedTuple(..), _) => {
@@ -74,7 +66,7 @@ impl Plan {
             (Ty::Scalar(from), Ty::Scalar(to)) => self.number(first, *from, *to)?,
             (Ty::Scalar(from), Ty::Pointer(_)) if from.is_integer() => self.number(first, *from, Scalar::U64)?,
             (Ty::Time(kind, from), Ty::Time(same, unit)) if kind == same => {
-                self.cost.safe += 1;
+                self.cost.add(Conversion::Safe);
                 self.steps.push(Step::Scale(first, from.factor_to(*unit)?));
             }
             (Ty::Array(from), Ty::Array(to)) => {
@@ -91,19 +83,7 @@ impl Plan {
             return None;
         }
         let (source, target) = (from.real(), to.real());
-        let holds_all = match () {
-            () if source == Scalar::Bool || source == target => true,
-            // Numba counts every integer as safe in a float64.
-            () if source.is_integer() && target == Scalar::F64 => true,
-            () if source.is_signed() && target.is_unsigned() => false,
-            () => source.bits() < target.bits() && target != Scalar::BF16,
-        };
-        let kind = |scalar: Scalar| (scalar.is_signed(), scalar.is_unsigned(), scalar.is_float(), scalar.is_complex());
-        match holds_all {
-            true if kind(from) == kind(to) => self.cost.widened += to.bits() - from.bits(),
-            true => self.cost.safe += 1,
-            false => self.cost.lossy += 1,
-        }
+        self.cost.add_number(from, to);
         let part = |slot| if source == target { Step::Copy(slot) } else { Step::Cast(slot, source, target) };
         self.steps.push(part(slot));
         self.steps.extend(to.is_complex().then(|| if from.is_complex() { part(slot + 1) } else { Step::Constant(0) }));
@@ -119,8 +99,12 @@ impl Plan {
             from.dtype == to.dtype || width(&from.dtype).is_some_and(|bits| width(&to.dtype) == Some(bits));
         (from.rank == to.rank && layout_fits && dtype_fits && (from.aligned || !to.aligned)).then_some(())?;
         // A signature seldom says that an input is read-only. The kernel then works on a copy that is not copied back.
-        self.cost.lossy += u32::from(from.readonly && !to.readonly) + u32::from(from.dtype != to.dtype);
-        self.cost.safe += u32::from(from.layout != to.layout);
+        let differences = [
+            (from.readonly && !to.readonly, Conversion::Unsafe),
+            (from.dtype != to.dtype, Conversion::Unsafe),
+            (from.layout != to.layout, Conversion::Safe),
+        ];
+        differences.into_iter().filter(|(differs, _)| *differs).for_each(|(_, conversion)| self.cost.add(conversion));
         Some(())
     }
 

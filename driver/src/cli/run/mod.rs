@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use keelback_codegen::cuda::Arch;
-use keelback_dialects::{FunctionInfo, ParameterKind, Signature, func, kern};
+use keelback_dialects::{Conversion, Cost, FunctionInfo, ParameterKind, Signature, func, kern};
 use keelback_ir::{Diagnostic, Loc, Result};
 use keelback_runtime::{Device, JitOptions, LaunchConfig, Target, choose_target, wants_checks};
 
@@ -184,7 +184,7 @@ impl Callee {
         }
     }
 
-    /// Takes the arguments' own types unless signatures are stated, and then the one that they fit with fewest conversions.
+    /// Takes the arguments' own types unless signatures are stated, and then the one that they fit at least cost.
     fn fit(&self, given: &[Given], buffers: &[Vec<u8>]) -> Result<(Signature, Vec<Argument>)> {
         let own = Signature::new(Vec::from_iter(given.iter().map(Given::ty)), None);
         let pass = |signature: &Signature| {
@@ -207,8 +207,16 @@ impl Callee {
         };
         let mut candidates =
             if self.info.signatures.is_empty() { vec![own.clone()] } else { self.info.signatures.clone() };
-        candidates
-            .sort_by_key(|signature| signature.arguments.iter().zip(&own.arguments).filter(|(a, b)| a != b).count());
+        candidates.sort_by_cached_key(|signature| {
+            let mut cost = Cost::default();
+            for (from, to) in own.arguments.iter().zip(&signature.arguments).filter(|(from, to)| from != to) {
+                match from.as_scalar().zip(to.as_scalar()) {
+                    Some((from, to)) => cost.add_number(from, to),
+                    None => cost.add(Conversion::Safe),
+                }
+            }
+            cost
+        });
         let mut reasons = vec![];
         for signature in candidates {
             match pass(&signature) {

@@ -77,7 +77,7 @@ pub(in crate::builtins) fn define(builtins: &mut Builtins) {
             if (a.rank, b.rank) == (1, 1)
                 && let Some((a, b)) = a.dtype.as_scalar().zip(b.dtype.as_scalar()) =>
         {
-            let ty = Ty::from(types::promote(a, b));
+            let ty = Ty::from(a.promote(b));
             em.cast(&em.library("reductions.dot", [call[0].clone(), call[1].clone(), em.zero(&ty)])?, &ty)
         }
         _ => Err(call.mismatch("two one-dimensional arrays of numbers")),

@@ -8,12 +8,9 @@ mod memory;
 mod ptx;
 mod threads;
 
-use super::{Builtins, Val};
+use keelback_dialects::library;
 
-/// The functions of the library's `random.py`, which are `cuda.random`.
-const RANDOM: &str = "init_xoroshiro128p_state rotl xoroshiro128p_next xoroshiro128p_jump uint64_to_unit_float32 \
-    uint64_to_unit_float64 xoroshiro128p_uniform_float32 xoroshiro128p_uniform_float64 xoroshiro128p_normal_float32 \
-    xoroshiro128p_normal_float64";
+use super::{Builtins, Val};
 
 pub(super) fn define(builtins: &mut Builtins) {
     for define in
@@ -21,7 +18,8 @@ pub(super) fn define(builtins: &mut Builtins) {
     {
         define(builtins);
     }
-    builtins.add_each("cuda.random.*(*arguments)", RANDOM, |em, call| {
+    let random = Vec::from_iter(library::functions("random")).join(" ");
+    builtins.add_each("cuda.random.*(*arguments)", &random, |em, call| {
         em.library(&format!("random.{}", call.name()), Val::members(&call[0]))
     });
 }
