@@ -180,3 +180,17 @@ fn print_gep(printer: &mut Printer, op: Op) {
     printer.types_of(module.results(op));
     module.attr(op, "elem_type").into_iter().for_each(|element| printer.write(format_args!(", {element}")));
 }
+
+/// LLVM aborts on a `$` in inline assembly that names none of the `count` results and operands.
+#[doc(hidden)]
+pub fn check_references(code: &str, count: usize) -> Result<(), String> {
+    for after in code.replace("$$", "").split('$').skip(1) {
+        let digits = after.split(|letter: char| !letter.is_ascii_digit()).next().unwrap_or_default();
+        if !digits.parse::<usize>().is_ok_and(|number| number < count) {
+            return Err(format!(
+                "'${digits}' names none of the {count} results and operands; write '$$' for a dollar sign"
+            ));
+        }
+    }
+    Ok(())
+}

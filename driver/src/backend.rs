@@ -6,7 +6,7 @@ use keelback_ir::text::{PrintOptions, print};
 use keelback_ir::{Diagnostic, Loc, Module, Result, Source, Span};
 use keelback_passes::lower::LaunchInfo;
 
-use crate::{Options, Row, Stage, pipelines};
+use crate::{Options, Row, Stage, pipelines, selectable};
 
 /// Takes a module at stage `mlir` to a later stage.
 type Emit = fn(&Module, &Options, Stage, &mut dyn Observer) -> Result<Vec<u8>>;
@@ -74,10 +74,12 @@ fn emit_cuda(module: &Module, options: &Options, stage: Stage, observer: &mut dy
     cuda.optimize &= options.optimize;
     cuda.fastmath |= LaunchInfo::read(module).fastmath;
     cuda.large_parameters |= crate::gpu_limits::check(module, cuda.arch)?;
+    selectable::check(module, Some(cuda.arch))?;
     if stage == Stage::LtoIr {
         return codegen::cuda::compile_to_lto_ir(&export(module), &cuda, observer).map_err(diagnose);
     }
-    let text = codegen::cuda::compile(&export(module), &cuda, codegen_stage(stage), observer).map_err(diagnose)?;
+    let text = codegen::cuda::compile(&export(module), &cuda, codegen_stage(stage), observer)
+        .map_err(|error| selectable::locate(module, &error.to_string()).unwrap_or_else(|| diagnose(error)))?;
     if stage == Stage::Cubin {
         codegen::cuda::assemble(&text, &cuda, false, observer).map_err(diagnose)
     } else {
@@ -88,6 +90,7 @@ fn emit_cuda(module: &Module, options: &Options, stage: Stage, observer: &mut dy
 fn emit_cpu(module: &Module, options: &Options, stage: Stage, observer: &mut dyn Observer) -> Result<Vec<u8>> {
     let mut host = codegen::host::Options::default();
     host.optimize = options.optimize;
+    selectable::check(module, None)?;
     match stage {
         Stage::LtoIr => return Err(Diagnostic::plain("only the cuda target has the stage 'ltoir'")),
         Stage::Cubin => codegen::host::compile(&export(module), &host, observer),

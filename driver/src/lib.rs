@@ -26,6 +26,7 @@ mod pipelines;
 mod program;
 #[doc(hidden)]
 pub mod reference;
+mod selectable;
 mod stage;
 mod upstream;
 #[doc(hidden)]

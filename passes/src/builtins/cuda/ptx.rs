@@ -1,6 +1,6 @@
 //! Inline PTX.
 
-use keelback_dialects::{Scalar, Target, Ty, kern};
+use keelback_dialects::{Scalar, Target, Ty, kern, llvm};
 use keelback_ir::{Result, Type, Value};
 
 use crate::builtins::{Builtins, Call, Emitter, Val, attributes, refuse, types};
@@ -57,7 +57,7 @@ fn inline_ptx(em: &Emitter, call: &Call) -> Result<Val> {
         let value = em.cast(&argument, &ty)?.value();
         operands.push(carrier(&ty).as_scalar().map_or(value, |carrier| em.reinterpret(value, carrier).value()));
     }
-    check_references(code, constraints.len())?;
+    llvm::check_references(code, constraints.len()).or_else(refuse)?;
     constraints.push("~{memory}".into());
     let carriers: Vec<_> = results.iter().flat_map(|ty| carrier(ty).parts()).collect();
     let values = em.ptx(code, &constraints.join(","), &operands, &carriers);
@@ -66,17 +66,4 @@ fn inline_ptx(em: &Emitter, call: &Call) -> Result<Val> {
     };
     let mut results = results.iter().zip(values).map(typed);
     Ok(if call[1].ty().items().is_some() { Val::tuple(results) } else { results.next().unwrap_or_else(Val::none) })
-}
-
-/// LLVM aborts on a `$` that names no operand.
-fn check_references(code: &str, count: usize) -> Result<()> {
-    for after in code.replace("$$", "").split('$').skip(1) {
-        let digits = after.split(|letter: char| !letter.is_ascii_digit()).next().unwrap_or_default();
-        if !digits.parse::<usize>().is_ok_and(|number| number < count) {
-            return refuse(format!(
-                "'${digits}' names none of the {count} results and operands; write '$$' for a dollar sign"
-            ));
-        }
-    }
-    Ok(())
 }
