@@ -80,7 +80,7 @@ impl Dominance {
     }
 
     /// Whether `first` has always run by the time that `second` does. Both lie directly in the region.
-    pub fn precedes(&self, module: &Module, first: Op, second: Op) -> bool {
+    pub(crate) fn precedes(&self, module: &Module, first: Op, second: Op) -> bool {
         let (above, below) = (module.block_of(first), module.block_of(second));
         if above != below {
             return self.dominates(above, below);

@@ -55,7 +55,7 @@ impl FromIterator<Pattern> for PatternSet {
 
 impl PatternSet {
     /// Also folds, merges equal constants, erases all dead ops and simplifies control flow, as `canonicalize` does.
-    pub fn simplifying(mut self) -> PatternSet {
+    pub(crate) fn simplifying(mut self) -> PatternSet {
         self.simplifies = true;
         self
     }

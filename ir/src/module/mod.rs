@@ -448,7 +448,7 @@ impl Module {
         branches.into_iter().flat_map(edges).collect()
     }
 
-    pub fn is_block_erased(&self, block: Block) -> bool {
+    pub(crate) fn is_block_erased(&self, block: Block) -> bool {
         self.blocks[block.index()].parent.is_none()
     }
 
