@@ -8,11 +8,22 @@ pub const LEAVE: &str = "__keelback_check_leave";
 pub const READ: &str = "__keelback_check_read";
 pub const WRITE: &str = "__keelback_check_write";
 pub const UPDATE: &str = "__keelback_check_update";
+/// As `READ`, for bytes that may be a record's padding and so need not have been written.
+pub const COPY: &str = "__keelback_check_copy";
+/// As `UPDATE`, for an exchange whose old value is dropped.
+pub const REPLACE: &str = "__keelback_check_replace";
 pub const ARRIVE: &str = "__keelback_check_arrive";
 pub const DEPART: &str = "__keelback_check_depart";
 pub const ARRIVE_IN_WARP: &str = "__keelback_check_arrive_in_warp";
 pub const DEPART_IN_WARP: &str = "__keelback_check_depart_in_warp";
 pub const ACQUIRE: &str = "__keelback_check_acquire";
+pub const TOUCH: &str = "__keelback_check_touch";
+
+/// Marks a `kern.load` that is checked by [`COPY`].
+pub const MAY_BE_PADDING: &str = "kern.may_be_padding";
+
+/// The class of the exception for a race in a kernel's arguments.
+pub const RACE_EXCEPTION: &str = "Race";
 
 /// Starts the message of a `kern.raise` whose first operand is a [`Fault`]. The exception's other arguments are the
 /// names of the files that a [`Site`] counts.
@@ -60,6 +71,7 @@ pub enum AccessKind {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FaultKind {
+    /// Its site and thread are not reported. The site's bits say where to look for a write that came after it.
     Unwritten,
     /// Another thread waits at another barrier.
     Barrier,

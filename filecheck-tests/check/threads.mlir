@@ -20,8 +20,6 @@
 // CHECK: call @__keelback_check_leave
 // CHECK-NEXT: return
 // CHECK: call @__keelback_check_read
-// CHECK: kern.yield
-// CHECK-NEXT: call @__keelback_check_read
 // CHECK: kern.raise
 kern.global "tile" shared size 128 alignment 4
 func.func @checked(%x: !kern.array<float32[::1]>, %i: i64)

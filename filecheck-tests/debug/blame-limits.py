@@ -22,6 +22,38 @@ def loses_updates(out):
     out[0] += -cuda.grid(1) // 5
 
 
+# The same in any order, and in step too, as one thread of each block takes part. Merging the blocks loses an update.
+# RUN: not keelback-test blame %s --kernel scales --grid 2 --target cuda | FileCheck %s --check-prefix=BLOCKS
+# BLOCKS: cannot judge: {{.*}} but the kernel is racy
+# BLOCKS-NEXT: blame-limits.py:[[# @LINE + 6]]:{{.*}} what another {{.*}} (index 0 of array 'x'
+# RUN: keelback-test blame %s --kernel scales --grid 2 --target cpu | FileCheck %s --check-prefix=UNHARMED
+# UNHARMED: but the kernel has a race: {{.*}}blame-limits.py:[[# @LINE + 4]]
+@cuda.jit("void(float64[::1], float64)")
+def scales(x, k):
+    if cuda.threadIdx.x == 0:
+        x[0] *= k
+
+
+# A kernel that never asks for its block gets one, in which it has no race.
+# RUN: env PLANT=floordiv-truncates not keelback-test blame %s --kernel one_block \
+# RUN:   | FileCheck %s --check-prefix=ORDERED
+@cuda.jit("void(int64[::1])")
+def one_block(x):
+    x[cuda.threadIdx.x] //= 5
+
+
+# A barrier orders a block's threads, so this is no race and the pass gets the blame.
+# RUN: env PLANT=floordiv-truncates not keelback-test blame %s --kernel hands_over \
+# RUN:   | FileCheck %s --check-prefix=ORDERED
+# ORDERED: pattern 'floordiv-truncates' {{.*}}changes the results
+@cuda.jit("void(int64[::1], int64[::1])")
+def hands_over(x, out):
+    i = cuda.grid(1)
+    x[i] = -i // 5
+    cuda.syncthreads()
+    out[i] = x[i ^ 1]
+
+
 # RUN: keelback-test blame %s --kernel total --target cpu | FileCheck %s --check-prefix=SUM
 # SUM: nothing is wrong
 # SUM: out: rounds with the order of the threads

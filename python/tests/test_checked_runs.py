@@ -188,6 +188,53 @@ def test_conflicting_writes_and_atomics():
 
 
 @on_checked_cpu
+def test_missing_barrier_between_clearing_and_counting():
+    @cuda.jit
+    def kernel():
+        bins, t = cuda.shared.array(16, np.int32), cuda.threadIdx.x
+        if t < 16:
+            bins[t] = 0
+        cuda.atomic.add(bins, t % 16, 1)  # fault
+
+    assert "atomically updates what thread (0, 0, 0) writes" in fault(RuntimeError, kernel, (1, 64))
+
+
+@on_checked_cpu
+def test_padding_and_dropped_old_values_need_not_be_written():
+    padded = np.dtype([("small", "i1"), ("large", "i8")], align=True)
+
+    @cuda.jit
+    def kernel(out):
+        records, count = cuda.shared.array(8, padded), cuda.shared.array(1, np.int32)
+        t = cuda.threadIdx.x
+        records[t].small, records[t].large = t, -t
+        cuda.atomic.exch(count, 0, 5)
+        cuda.syncthreads()
+        out[t] = records[7 - t]
+        out[t].small += count[0]
+
+    out = np.zeros(8, padded)
+    kernel[1, 8](out)
+    assert out.tolist() == [(12 - t, t - 7) for t in range(8)]
+
+
+@on_checked_cpu
+def test_a_fault_stops_threads_that_would_loop_at_barriers():
+    @cuda.jit
+    def kernel(x):
+        done = cuda.shared.array(1, np.int32)
+        done[0] = 0
+        cuda.syncthreads()
+        while cuda.syncthreads_and(done[0] == 0):
+            if cuda.threadIdx.x == 0:
+                done[0] = x[1]  # fault
+            cuda.syncthreads()
+
+    kernel[1, 8](np.ones(2, np.int32))
+    fault(IndexError, kernel, (1, 8), np.ones(1, np.int32))
+
+
+@on_checked_cpu
 def test_syncwarp_orders_one_warp_only():
     @cuda.jit
     def kernel(x, partner):

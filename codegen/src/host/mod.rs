@@ -4,9 +4,11 @@ mod check;
 mod jit;
 mod libdevice;
 mod support;
+mod touch;
 
 use std::sync::LazyLock;
 
+pub use check::reported_fault;
 use inkwell::OptimizationLevel;
 use inkwell::targets::{CodeModel, FileType, RelocMode, Target, TargetMachine};
 pub use jit::LoadedCode;
@@ -93,6 +95,7 @@ fn optimize<'b>(
         unit.set_flag(function, "nounwind");
     }
     libdevice::describe_declarations(&unit);
+    check::describe_declarations(&unit);
     unit.optimize(if options.optimize { "always-inline,default<O3>" } else { "always-inline" }, observer)?;
     Ok(unit)
 }

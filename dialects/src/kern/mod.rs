@@ -202,7 +202,7 @@ keelback_ir::dialect! {
     ACTIVE_MASK "active_mask" () => |op| op.results(GIVES_I32).is(Traits::CONVERGENT).syntax("");
     /// Orders the thread's memory accesses as others see them.
     FENCE "fence" () => |op| op.attrs(FENCE_ATTRS).syntax("$scope");
-    /// Lets the block's other threads run until they wait or return. Only the CPU has it, for checked runs.
+    /// Lets the block's other threads run until they wait or return. Only the CPU has it, for `blame`.
     YIELD "yield" () => |op| op.is(Traits::CONVERGENT).syntax("");
     /// Pauses for about so many nanoseconds.
     SLEEP "sleep" (nanoseconds: I32) => |op| op.syntax("$nanoseconds");

@@ -1,7 +1,8 @@
 use std::fmt;
 
+use keelback_codegen::host::reported_fault;
 use keelback_dialects::Const;
-use keelback_dialects::check::{FAULT_PLACEHOLDER, Fault};
+use keelback_dialects::check::FAULT_PLACEHOLDER;
 use keelback_ir::text::Separated;
 use keelback_ir::{Diagnostic, Loc};
 use keelback_passes::lower::{ERROR_HEADER_BYTES, RaiseSite};
@@ -32,7 +33,7 @@ impl KernelError {
             && let Some(rest) = message.strip_prefix(FAULT_PLACEHOLDER)
         {
             let files: Vec<&str> = files.iter().filter_map(Const::as_str).collect();
-            let fault = Fault::from_bits(details.next()? as u64).describe(&files);
+            let fault = reported_fault(details.next()? as u64).describe(&files);
             let rest = details.by_ref().fold(rest.to_owned(), |text, it| text.replacen("{}", &it.to_string(), 1));
             arguments = vec![Const::Str((fault + &rest).into())];
         }

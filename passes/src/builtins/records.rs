@@ -1,7 +1,8 @@
 //! The fields of records, and of arrays of records.
 
+use keelback_dialects::check::MAY_BE_PADDING;
 use keelback_dialects::{ArrayTy, Field, Layout, RecordTy, Scalar, Ty, kern};
-use keelback_ir::{Diagnostic, Result, Value};
+use keelback_ir::{Attr, Diagnostic, Result, Value};
 
 use super::{Emitter, Val, refuse};
 
@@ -63,7 +64,7 @@ impl Emitter<'_, '_> {
         let (Ty::Record(record), target) = (ty, Val::new(ty.clone(), [address])) else { return Ok(()) };
         let value = &self.at_run_time(value)?;
         let items = match value.ty() {
-            own if own == ty => return self.copy_bytes(address, value.value(), record.size, ty.alignment()),
+            own if own == ty => return self.copy_bytes(address, value.value(), record.size, ty),
             Ty::Record(other) => {
                 let fields = other.fields.iter().filter_map(|field| self.field(value, &field.name).transpose());
                 fields.collect::<Result<_>>()?
@@ -80,12 +81,28 @@ impl Emitter<'_, '_> {
             .try_for_each(|(field, item)| self.set_field(&target, &field.name, item).map(drop))
     }
 
-    fn copy_bytes(&self, to: Value, from: Value, size: u64, alignment: u64) -> Result<()> {
-        let word = Scalar::integer(8 << alignment.trailing_zeros().min(size.trailing_zeros()).min(3), false)
+    fn copy_bytes(&self, to: Value, from: Value, size: u64, ty: &Ty) -> Result<()> {
+        let word = Scalar::integer(8 << ty.alignment().trailing_zeros().min(size.trailing_zeros()).min(3), false)
             .unwrap_or(Scalar::U8);
         let count = [self.i64((size * 8 / u64::from(word.bits())) as i64)];
         let [to, from] = [to, from].map(|data| self.view(ArrayTy::new(word.into(), 1, Layout::C), data, &count, &[]));
-        self.for_each_index(&count, |index| self.store(&to, index, &self.load(&from, index)?))
+        self.for_each_index(&count, |index| {
+            let word = self.load(&from, index)?;
+            let load = self.ir().producer(word.value()).filter(|_| has_padding(ty));
+            load.into_iter().for_each(|load| self.ir().set_attr(load, MAY_BE_PADDING, Attr::Unit));
+            self.store(&to, index, &word)
+        })
+    }
+}
+
+fn has_padding(ty: &Ty) -> bool {
+    match ty {
+        Ty::Record(record) => {
+            record.fields.iter().filter_map(|field| field.ty.size()).sum::<u64>() < record.size
+                || record.fields.iter().any(|field| has_padding(&field.ty))
+        }
+        Ty::Nested(item, _) => has_padding(item),
+        _ => false,
     }
 }
 

@@ -2,11 +2,13 @@
 
 mod bounds;
 mod threads;
+mod updates;
 
 pub use bounds::CheckBounds;
 use keelback_dialects::{Const, FunctionOptions, arith, cf, kern};
-use keelback_ir::{Block, Module, Op, Rewriter, Value};
+use keelback_ir::{Block, Module, Op, Rewriter, Type, Value};
 pub use threads::CheckThreads;
+pub use updates::report_races_in_arguments;
 
 /// The ops whose first operands are an array and the indices of an element that they use.
 fn is_access(module: &Module, op: Op) -> bool {
@@ -48,5 +50,39 @@ fn describe(module: &Module, access: Op) -> (String, String) {
 }
 
 fn constant(ir: &mut Rewriter, number: u64) -> Value {
-    arith::int(ir, number as i64, keelback_ir::Type::I64)
+    arith::int(ir, number as i64, Type::I64)
+}
+
+/// A number or an address as an `i64`.
+fn as_bits(ir: &mut Rewriter, value: Value) -> Value {
+    let (def, ty) = match ir.ty(value) {
+        Type::I64 => return value,
+        Type::Float(kind) => (&arith::BITCAST, Type::Int(kind.bits())),
+        kern::POINTER => (&kern::ADDRESS_CAST, Type::I64),
+        _ => (&arith::EXTUI, Type::I64),
+    };
+    let cast = ir.build(def).operands([value]).result(ty).value();
+    as_bits(ir, cast)
+}
+
+fn positions(ir: &mut Rewriter, kind: &str) -> [Value; 3] {
+    ["x", "y", "z"].map(|axis| {
+        let position = ir.build(&kern::POSITION).attr("kind", kind).attr("axis", axis).value();
+        as_bits(ir, position)
+    })
+}
+
+/// `low + radix * high`
+fn combine(ir: &mut Rewriter, low: Value, radix: Value, high: Value) -> Value {
+    let scaled = ir.create(&arith::MULI, [radix, high]);
+    ir.create(&arith::ADDI, [low, scaled])
+}
+
+/// What an array or an address is a view of.
+fn root_of(module: &Module, mut value: Value) -> Value {
+    let keeps_memory = |op: &Op| [&kern::VIEW, &kern::DATA, &kern::ADDRESS, &kern::OFFSET].contains(&module.def(*op));
+    while let Some(op) = module.producer(value).filter(keeps_memory) {
+        value = module.operand(op, 0);
+    }
+    value
 }

@@ -5,12 +5,14 @@ use keelback_dialects::{ArrayTy, Layout, Scalar, Target, arith, cf, func, kern};
 use keelback_ir::{Attr, Definition, Module, Op, OpDef, Result, Rewriter, Type, Value};
 use rustc_hash::FxHashMap;
 
-use super::{branch_off, constant, describe, entry_options, extents, is_access, raise};
+use super::{
+    as_bits, branch_off, combine, constant, describe, entry_options, extents, is_access, positions, raise, root_of,
+};
 use crate::{Context, Pass};
 
 /// The shared global through which the checks find their records of a block.
 const HANDLE: &str = "keelback_check";
-/// Its 64-bit words are the checks' own, where shared memory starts, the number of cells, and the address of their marks.
+/// Its 64-bit words are the checks' own, where shared memory starts, its size, and the address of a mark for each byte.
 const HANDLE_WORDS: u64 = 4;
 const BARRIERS: [&OpDef; 3] = [&kern::BARRIER, &kern::BARRIER_REDUCE, &kern::GRID_BARRIER];
 /// Their first operand is the mask of the lanes that meet.
@@ -38,7 +40,9 @@ impl Pass for CheckThreads {
         let is_shared = |op| ir.is(op, &kern::GLOBAL) && ir.str_attr(op, "space") == Some("shared");
         let storage: Vec<Op> =
             ops.iter().copied().filter(|&op| is_shared(op) || ir.is(op, &kern::DYNAMIC_SHARED)).collect();
-        let is_watched = |op| !storage.is_empty() && is_access(ir, op) && may_be_shared(ir, ir.operand(op, 0), kernel);
+        let is_watched = |op| {
+            !storage.is_empty() && is_access(ir, op) && is_shared_memory(ir, ir.operand(op, 0), kernel) != Some(false)
+        };
         let watched: IndexSet<Op> = ops.iter().copied().filter(|&op| is_watched(op)).collect();
         let barriers: Vec<Op> = ops.iter().copied().filter(|&op| BARRIERS.contains(&ir.def(op))).collect();
         if watched.is_empty() && barriers.len() < 2 {
@@ -51,7 +55,8 @@ impl Pass for CheckThreads {
         let cell_size = watched.iter().map(alignment).min().unwrap_or(8);
         let has_only_barriers =
             !ops.iter().any(|&op| may_take_lock(ir, op, has_atomics) || WARP_OPERATIONS.contains(&ir.def(op)));
-        let mut checks = Checks { files, cell_size, has_only_barriers, callers: FxHashMap::default() };
+        let mut checks =
+            Checks { files, cell_size, has_only_barriers, distance_to_marks: None, callers: FxHashMap::default() };
 
         let body = ir.body();
         let handle = ir.at(kernel).at_start(body).build(&kern::GLOBAL).attr("sym_name", HANDLE).attr("space", "shared");
@@ -87,28 +92,29 @@ fn may_take_lock(module: &Module, op: Op, has_atomics: bool) -> bool {
         || module.is(op, &kern::FENCE) && has_atomics
 }
 
-fn load_at(ir: &mut Rewriter, data: Value, element: Scalar, count: Value, index: Value) -> Value {
+/// The words of the handle after the first.
+fn header(ir: &mut Rewriter) -> [Value; 3] {
+    let handle = ir.build(&kern::ADDRESS_OF).attr("global", Attr::symbol(HANDLE)).value();
+    [1, 2, 3].map(|word| load_at(ir, handle, Scalar::I64, HANDLE_WORDS, word))
+}
+
+fn load_at(ir: &mut Rewriter, data: Value, element: Scalar, count: u64, index: u64) -> Value {
+    let (count, index) = (constant(ir, count), constant(ir, index));
     let ty = ArrayTy::new(element.into(), 1, Layout::C).ir_type();
     let array = ir.build(&kern::VIEW).operands([data, count]).result(ty).value();
     ir.create(&kern::LOAD, [array, index])
 }
 
-/// False for what is plainly a view of a kernel's argument, of a local array or of a constant.
-fn may_be_shared(module: &Module, mut value: Value, kernel: Op) -> bool {
-    loop {
-        match module.definition(value) {
-            Definition::Argument(block) => return module.entry_block(kernel) != Some(block),
-            Definition::Result(op)
-                if [&kern::VIEW, &kern::DATA, &kern::ADDRESS, &kern::OFFSET].contains(&module.def(op)) =>
-            {
-                value = module.operand(op, 0);
-            }
-            Definition::Result(op) if module.is(op, &kern::ADDRESS_OF) => {
-                let global = module.str_attr(op, "global").and_then(|name| module.symbol(op, name));
-                return global.is_some_and(|global| module.str_attr(global, "space") == Some("shared"));
-            }
-            Definition::Result(op) => return !module.is(op, &kern::LOCAL),
+/// `None` unless the array is plainly a view of shared memory, a kernel's argument, a local array or a constant.
+fn is_shared_memory(module: &Module, array: Value, kernel: Op) -> Option<bool> {
+    match module.definition(root_of(module, array)) {
+        Definition::Argument(block) => (module.entry_block(kernel) == Some(block)).then_some(false),
+        Definition::Result(op) if module.is(op, &kern::ADDRESS_OF) => {
+            let global = module.str_attr(op, "global").and_then(|name| module.symbol(op, name));
+            Some(global.is_some_and(|global| module.str_attr(global, "space") == Some("shared")))
         }
+        Definition::Result(op) if module.is(op, &kern::DYNAMIC_SHARED) => Some(true),
+        Definition::Result(op) => module.is(op, &kern::LOCAL).then_some(false),
     }
 }
 
@@ -117,36 +123,13 @@ fn access_size(module: &Module, access: Op) -> u64 {
     moved.and_then(|&value| module.ty(value).bits()).map_or(8, |bits| bits.div_ceil(8).into())
 }
 
-/// A number or an address as an `i64`.
-fn as_bits(ir: &mut Rewriter, value: Value) -> Value {
-    let (def, ty) = match ir.ty(value) {
-        Type::I64 => return value,
-        Type::Float(kind) => (&arith::BITCAST, Type::Int(kind.bits())),
-        POINTER => (&kern::ADDRESS_CAST, Type::I64),
-        _ => (&arith::EXTUI, Type::I64),
-    };
-    let cast = ir.build(def).operands([value]).result(ty).value();
-    as_bits(ir, cast)
-}
-
-fn positions(ir: &mut Rewriter, kind: &str) -> [Value; 3] {
-    ["x", "y", "z"].map(|axis| {
-        let position = ir.build(&kern::POSITION).attr("kind", kind).attr("axis", axis).value();
-        as_bits(ir, position)
-    })
-}
-
-/// `low + radix * high`
-fn combine(ir: &mut Rewriter, low: Value, radix: Value, high: Value) -> Value {
-    let scaled = ir.create(&arith::MULI, [radix, high]);
-    ir.create(&arith::ADDI, [low, scaled])
-}
-
 struct Checks {
     files: IndexSet<String>,
     /// The bytes that are tracked as one.
     cell_size: u64,
     has_only_barriers: bool,
+    /// In the kernel, from a byte of shared memory to its mark.
+    distance_to_marks: Option<Value>,
     /// For each function, the first two arguments of every check: the handle and the thread's number in its block.
     callers: FxHashMap<Op, [Value; 2]>,
 }
@@ -216,6 +199,8 @@ impl Checks {
         }
         let shift = constant(ir, self.cell_size.ilog2().into());
         self.call(ir, check::ENTER, &[size, start, end, shift], &[]);
+        let [start, _, marks] = header(ir);
+        self.distance_to_marks = Some(ir.create(&arith::SUBI, [marks, start]));
     }
 
     fn branch_off_if(&self, ir: &mut Rewriter, op: Op, fault: Value) {
@@ -225,20 +210,22 @@ impl Checks {
     }
 
     /// Most reads are of what many threads read between two barriers. The checks mark those cells, and are not called.
-    fn is_unsettled(&self, ir: &mut Rewriter, address: Value) -> Value {
-        let handle = ir.build(&kern::ADDRESS_OF).attr("global", Attr::symbol(HANDLE)).value();
-        let [start, cells, marks] = [1, 2, 3].map(|word| {
-            let (count, word) = (constant(ir, HANDLE_WORDS), constant(ir, word));
-            load_at(ir, handle, Scalar::I64, count, word)
-        });
-        let (address, shift, one) =
-            (as_bits(ir, address), constant(ir, self.cell_size.ilog2().into()), constant(ir, 1));
-        let offset = ir.create(&arith::SUBI, [address, start]);
-        let cell = ir.create(&arith::SHRUI, [offset, shift]);
-        // The mark after the last stands for all other memory.
-        let (cell, count) = (ir.create(&arith::MINUI, [cell, cells]), ir.create(&arith::ADDI, [cells, one]));
-        let marks = ir.build(&kern::ADDRESS_CAST).operands([marks]).result(POINTER).value();
-        let (mark, unset) = (load_at(ir, marks, Scalar::U8, count, cell), arith::int(ir, 0, Type::I8));
+    fn is_unsettled(&self, ir: &mut Rewriter, op: Op, address: Value) -> Value {
+        let address = as_bits(ir, address);
+        let kernel = ir.enclosing_function(op).filter(|&function| Some(function) == kern::entry_function(ir));
+        let is_inside = kernel.is_some_and(|kernel| is_shared_memory(ir, ir.operand(op, 0), kernel) == Some(true));
+        let mark = match self.distance_to_marks.filter(|_| is_inside) {
+            Some(distance) => ir.create(&arith::ADDI, [address, distance]),
+            None => {
+                let [start, bytes, marks] = header(ir);
+                let offset = ir.create(&arith::SUBI, [address, start]);
+                // The mark after the last stands for all other memory.
+                let offset = ir.create(&arith::MINUI, [offset, bytes]);
+                ir.create(&arith::ADDI, [marks, offset])
+            }
+        };
+        let mark = ir.build(&kern::ADDRESS_CAST).operands([mark]).result(POINTER).value();
+        let (mark, unset) = (load_at(ir, mark, Scalar::U8, 1, 0), arith::int(ir, 0, Type::I8));
         arith::cmpi(ir, "eq", mark, unset)
     }
 
@@ -251,20 +238,22 @@ impl Checks {
         }
         let mut arguments = vec![address, constant(ir, size), self.site(ir, op)];
         let name = match ir.def(op) {
+            def if def == &kern::LOAD && ir.attr(op, check::MAY_BE_PADDING).is_some() => check::COPY,
             def if def == &kern::LOAD => check::READ,
             def if def == &kern::STORE => {
                 let stored = ir.operand(op, 1 + indices.len());
                 arguments.push(as_bits(ir, stored));
                 check::WRITE
             }
+            _ if ir.str_attr(op, "kind") == Some("exchange") && ir.uses(ir.result(op)).is_empty() => check::REPLACE,
             _ => check::UPDATE,
         };
         let may_skip = name == check::READ && self.has_only_barriers && size == self.cell_size;
         if may_skip {
-            let is_unsettled = self.is_unsettled(ir, address);
+            let is_unsettled = self.is_unsettled(ir, op, address);
             branch_off(ir, op, is_unsettled);
         }
-        let mut fault = self.ask(ir, name, &arguments);
+        let fault = self.ask(ir, name, &arguments);
         if may_skip {
             let (none, rest) = (constant(ir, 0), ir.block_of(op));
             let (is_fault, faulty) = (arith::cmpi(ir, "ne", fault, none), ir.block_after(ir.current_block(), &[]));
@@ -272,15 +261,6 @@ impl Checks {
             ir.at_end(faulty);
         } else {
             self.branch_off_if(ir, op, fault);
-        }
-        // A function that is still a call may be recursive, and such a one cannot wait.
-        if name != check::WRITE && ir.enclosing_function(op) == kern::entry_function(ir) {
-            // Memory that is unwritten now may be written by a thread whose turn is still to come. That is a race, and
-            // asking again when the others have had their turn says so.
-            ir.build(&kern::YIELD).create();
-            let (again, none) = (self.ask(ir, name, &arguments), constant(ir, 0));
-            let is_gone = arith::cmpi(ir, "eq", again, none);
-            fault = ir.create(&arith::SELECT, [is_gone, fault, again]);
         }
         let details = [vec![fault], indices, extents(ir, op)].concat();
         let (index, array) = describe(ir, op);

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use keelback_dialects::{FunctionInfo, Resolver, Signature, arith, kern, math};
 use keelback_ir::text::{PrintOptions, print};
 use keelback_ir::{Attr, Diagnostic, Module, Result, Rewriter};
-use keelback_passes::check::{CheckBounds, CheckThreads};
+use keelback_passes::check::{CheckBounds, CheckThreads, report_races_in_arguments};
 use keelback_passes::speed::{AssumeFacts, Facts};
 use keelback_passes::{Instrument, Pipeline, Step};
 use keelback_runtime::{Device, JitOptions, Target};
@@ -27,6 +27,8 @@ pub(super) enum Twist {
     Reversed,
     /// The threads of a block take turns at each store, as a warp's do, so that an update may be lost.
     InStep,
+    /// It reports a thread that reads what another writes in an argument.
+    Watched,
 }
 
 #[derive(Clone, Copy)]
@@ -55,6 +57,7 @@ pub(super) struct Baseline {
     pub(super) has_fastmath: bool,
     pub(super) plain: Rc<Program>,
     pub(super) checked: Rc<Program>,
+    pub(super) watched: Rc<Program>,
     /// With the threads in other orders.
     pub(super) reordered: [Rc<Program>; 2],
 }
@@ -143,6 +146,7 @@ impl<'a> Builder<'a> {
         Ok(Baseline {
             plain: program(Trial::REFERENCE)?,
             checked,
+            watched: program(Trial { twist: Twist::Watched, ..Trial::REFERENCE })?,
             reordered: [reversed?, in_step?],
             has_fastmath,
             typed,
@@ -172,6 +176,7 @@ impl<'a> Builder<'a> {
                     Twist::None => {}
                     Twist::Checked => partial.module = self.with_checks(partial.module)?,
                     Twist::Reversed => reverse_positions(&mut Rewriter::new(&mut partial.module)),
+                    Twist::Watched => report_races_in_arguments(&mut Rewriter::new(&mut partial.module)),
                     Twist::InStep => yield_before_stores(&mut Rewriter::new(&mut partial.module)),
                 }
             }

@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
+use keelback_dialects::check::RACE_EXCEPTION;
 use keelback_ir::text::Separated;
 use keelback_ir::{Diagnostic, Result};
 use keelback_runtime::cpu::{Death, isolate};
@@ -126,6 +127,8 @@ pub(super) struct Case {
     pub(super) tolerance: f64,
     reference: Run,
     printing_order: Order,
+    /// Where a thread reads what another writes. No value can then be trusted.
+    pub(super) race: Option<String>,
     last: RefCell<(Weak<Program>, Option<Symptom>)>,
 }
 
@@ -170,7 +173,14 @@ impl Case {
         let tolerance = builder.inquiry.tolerance.unwrap_or(f64::from(baseline.has_fastmath) * ROUNDING);
         let outputs = outputs(&builder.signature.arguments, &builder.parameter_names, &launch.arguments);
         let (printing_order, last) = (Order::Irrelevant, RefCell::new((Rc::downgrade(&baseline.plain), None)));
-        let mut case = Case { launch, description, outputs: vec![], tolerance, reference, printing_order, last };
+        let watched_limit = (reference.time * TIME_LIMIT_FACTOR).max(LEAST_TIME_LIMIT) * REORDERING_FACTOR;
+        let race = match Run::of(&baseline.watched, &launch, watched_limit.min(limit))?.ending {
+            Ending::Raised(exception, report) if exception.split('(').next() == Some(RACE_EXCEPTION) => {
+                Some(report.replacen(&format!("{RACE_EXCEPTION}: "), "", 1))
+            }
+            _ => None,
+        };
+        let mut case = Case { launch, description, outputs: vec![], tolerance, reference, printing_order, race, last };
         case.outputs = outputs.into_iter().map(|output| (output, Order::Irrelevant)).collect();
         for program in &baseline.reordered {
             let other = Run::of(program, &case.launch, case.limit() * REORDERING_FACTOR)?;
@@ -228,7 +238,7 @@ impl Case {
                 let how = if is_rounding { ", by rounding only (--tolerance allows for that)" } else { "" };
                 lines.push(format!("{}: {count} of {total} values differ{how}", output.name));
                 lines.extend(examples.iter().map(|example| format!("  {example}")));
-                is_certain |= *order != Order::Matters;
+                is_certain |= *order != Order::Matters && self.race.is_none();
             }
             let [before, now] = [reference, run].map(|run| margins(&run.buffers[output.view.buffer]));
             if output.is_array && before != now {
@@ -242,7 +252,7 @@ impl Case {
             let [before, now] =
                 [before, now].map(|lines| lines.get(at).map_or("nothing".to_owned(), |line| format!("{line:?}")));
             lines.push(format!("the kernel prints {now} in place of {before}"));
-            is_certain |= self.printing_order != Order::Matters;
+            is_certain |= self.printing_order != Order::Matters && self.race.is_none();
         }
         (!lines.is_empty()).then(|| Symptom::Differs {
             lines: [lines, vec![format!("with {}", self.description)]].concat(),

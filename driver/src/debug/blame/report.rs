@@ -51,8 +51,10 @@ impl Verdict<'_> {
             Finding::Unjudged { row, symptom } => {
                 let message =
                     format!("cannot judge: the results change at pass '{}', but the kernel is racy", pass(*row));
-                let error = Diagnostic::plain(message)
-                    .with_note("they also change with the order of its threads, which a pass is free to change");
+                let error = Diagnostic::plain(message).with_note(
+                    self.race()
+                        .unwrap_or("they also change with the order of its threads, which a pass is free to change"),
+                );
                 error.render(colour) + &symptom.section(colour)
             }
             Finding::Llvm(symptom) => {
@@ -93,6 +95,10 @@ impl Verdict<'_> {
         }
     }
 
+    fn race(&self) -> Option<&str> {
+        self.cases.iter().find_map(|case| case.race.as_deref())
+    }
+
     fn acquittal(&self) -> String {
         let (target, passes) =
             (self.builder.name(), self.builder.optional_rows().count() - usize::from(!self.variants.is_empty()));
@@ -117,6 +123,9 @@ impl Verdict<'_> {
             if !names.is_empty() {
                 _ = writeln!(text, "  {}: {words}", Separated(&names));
             }
+        }
+        if let Some(race) = self.race() {
+            _ = writeln!(text, "  but the kernel has a race: {race}");
         }
         if let Some(case) = self.cases.iter().find(|case| case.tolerance > 0.0) {
             _ = writeln!(text, "  floats were compared to within {:e}, and printed text not at all", case.tolerance);

@@ -62,7 +62,9 @@ pub(super) fn cases(
     let positions = typed.find_all(typed.root(), &kern::POSITION);
     let asks = |axis| positions.iter().any(|&op| typed.str_attr(op, "axis") == Some(axis));
     let axes = if asks("z") { 3 } else { 1 + usize::from(asks("y")) };
-    let grid = grid.unwrap_or(std::array::from_fn(|axis| if axis < axes { 2 } else { 1 }));
+    // Blocks that cannot tell themselves apart would race with each other.
+    let has_blocks = positions.iter().any(|&op| typed.str_attr(op, "kind") == Some("block_idx"));
+    let grid = grid.unwrap_or(std::array::from_fn(|axis| if axis < axes && has_blocks { 2 } else { 1 }));
     let has_dynamic_shared = !typed.find_all(typed.root(), &kern::DYNAMIC_SHARED).is_empty();
     let shared_bytes = shared_bytes.unwrap_or(if has_dynamic_shared { 32 << 10 } else { 0 });
 
