@@ -50,10 +50,20 @@ impl fmt::Display for Query<'_> {
             Query::Attribute { object, name } => write!(f, "attribute {object}.{name}"),
             Query::Library { name } => write!(f, "library {name}"),
             Query::Overload { callee, arguments, keywords, target } => {
-                write!(f, "overload {callee}({}) named ({}) on {target}", Separated(*arguments), Separated(*keywords))
+                let arguments = Separated(arguments.iter().map(with_literals));
+                write!(f, "overload {callee}({arguments}) named ({}) on {target}", Separated(*keywords))
             }
             Query::Method { receiver, name } => write!(f, "method {receiver}.{name}"),
             Query::Getter { receiver, name, target } => write!(f, "getter {receiver}.{name} on {target}"),
         }
+    }
+}
+
+/// A type's name leaves out the value of a constant number, on which the choice of an overload may depend.
+fn with_literals(ty: &Ty) -> String {
+    match (ty.as_const(), ty.items()) {
+        (Some(constant @ (Const::Int(_) | Const::Bool(_))), _) => format!("{ty} = {constant}"),
+        (_, Some(items)) => format!("{ty} of ({})", Separated(items.iter().map(with_literals))),
+        _ => ty.to_string(),
     }
 }

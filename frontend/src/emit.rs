@@ -354,6 +354,12 @@ impl<'a, 'm> Emitter<'a, 'm> {
         func::ret(self.ir, &operands);
     }
 
+    /// What a bare `raise` raises. A kernel has no `except`, so no exception is ever active.
+    pub(crate) fn active_exception(&self) -> Operand {
+        let message = Const::Str("No active exception to reraise".into());
+        self.literal(Const::Exception("RuntimeError".into(), [message].into()))
+    }
+
     pub(crate) fn raise(&mut self, exception: Operand) {
         let operands = self.values([exception]);
         self.ir.build(&py::RAISE).operands(operands).create();

@@ -5,7 +5,6 @@ use std::fmt;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Construct {
     Async,
-    BareRaise,
     Bytecode,
     Class,
     Comprehension,
@@ -30,7 +29,6 @@ impl fmt::Display for Construct {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let (what, advice) = match self {
             Construct::Async => ("`async` and `await`", ""),
-            Construct::BareRaise => ("`raise` without an exception", ""),
             Construct::Bytecode => {
                 ("this bytecode", "; without its source text, a function needs CPython 3.11 to 3.14")
             }
@@ -39,7 +37,7 @@ impl fmt::Display for Construct {
             Construct::Del => ("`del`", ""),
             Construct::Dict => ("dicts", ""),
             Construct::FormatString => ("f-strings", "; give `print` each item as an argument"),
-            Construct::Generator => ("`yield`", ""),
+            Construct::Generator => ("`yield`", "; write the loop where it is used, or pass its body as a function"),
             Construct::GlobalStore => ("assignment to a global", "; globals are constants, so store into an array"),
             Construct::HostStore => {
                 ("assignment to a variable of the host", "; it is a constant, so store into an array")

@@ -42,6 +42,9 @@ class Method(NamedTuple):
     name: str
 
 
+# What each chooser has returned in one compilation, by the types and keywords that it was given.
+Answers = dict[tuple[object, ...], Any]
+
 # Choosers for functions are kept on the functions, so that they are pickled and freed with them.
 _OWN = "__keelback_overloads__"
 _others: list[Candidate] = []
@@ -155,7 +158,9 @@ def _ranked(candidates: list[Candidate], target: str) -> list[Candidate]:
     return sorted(serving, key=lambda each: (each.is_numbas, orders[each.is_numbas].index(each.target)))
 
 
-def _choose(name: str, candidates: list[Candidate], types: _native.Types, keywords: list[str], target: str) -> Any:
+def _choose(
+    name: str, candidates: list[Candidate], types: _native.Types, keywords: list[str], target: str, answers: Answers
+) -> Any:
     ranked, refusals = _ranked(candidates, target), []
     if candidates and not ranked:
         others = ", ".join(sorted({each.target for each in candidates}))
@@ -170,9 +175,10 @@ def _choose(name: str, candidates: list[Candidate], types: _native.Types, keywor
             except TypeError as mismatch:
                 refusals.append(str(mismatch))
                 break
+            question = candidate.chooser, given, tuple(keywords)
             try:
                 with _asking_for(target):
-                    chosen = candidate.chooser(*positional, **named)
+                    chosen = answers[question] = answers.get(question) or candidate.chooser(*positional, **named)
             except Exception as error:
                 if not any(each.__name__ == "TypingError" for each in type(error).__mro__):
                     raise
@@ -187,10 +193,10 @@ def _choose(name: str, candidates: list[Candidate], types: _native.Types, keywor
     return None
 
 
-def implementation(callee: Any, types: _native.Types, keywords: list[str], target: str) -> Any:
+def implementation(callee: Any, types: _native.Types, keywords: list[str], target: str, answers: Answers) -> Any:
     """The function to compile for a call, its options, and its signature or `None`; or `None` if there is none."""
     if isinstance(callee, Method):
-        return _choose(callee.name, _members("method", callee.name, types), types, keywords, target)
+        return _choose(callee.name, _members("method", callee.name, types), types, keywords, target, answers)
     known = (
         *(getattr(callee, _OWN, ()) if inspect.isfunction(callee) else _others),
         *_numba_candidates("call", callee),
@@ -202,7 +208,7 @@ def implementation(callee: Any, types: _native.Types, keywords: list[str], targe
     if lowered := _constructors.chooser(callee):
         is_numbas = "numba.core.types" in sys.modules and not _constructors.typers
         candidates.append(Candidate("call", callee, None, lowered, "generic", {}, False, is_numbas))
-    return _choose(name, candidates, types, keywords, target)
+    return _choose(name, candidates, types, keywords, target, answers)
 
 
 def method(name: str, receiver: _native.Types) -> Method | None:
@@ -210,7 +216,7 @@ def method(name: str, receiver: _native.Types) -> Method | None:
 
 
 def getter(name: str, receiver: _native.Types, target: str) -> Any:
-    chosen = _choose(name, _members("attribute", name, receiver), receiver, [], target)
+    chosen = _choose(name, _members("attribute", name, receiver), receiver, [], target, {})
     for owner, lowered in _constructors.lowered_attributes if chosen is None else ():
         if lowered == name and _types.has_type(owner, receiver.objects(False)[0]):
             _constructors.refuse(f"the lowering of the attribute {name}", "overload_attribute")

@@ -159,3 +159,29 @@ def test_an_unknown_target_lists_the_known_ones():
         overload(len, target="tpu")
     with pytest.raises(errors.NonexistentTargetError), target_override("tpu"):
         pass
+
+
+def test_each_constant_gets_its_own_overload_only_if_the_chooser_looks_at_it(target):
+    def squared(n): ...
+
+    def plain(n): ...
+
+    asked = []
+
+    @overload(squared, prefer_literal=True)
+    def _(n):
+        result = sum(each.literal_value**2 for each in getattr(n, "types", [n]))
+        return lambda n: result
+
+    @overload(plain)
+    def _(n):
+        asked.append(n)
+        return lambda n: n
+
+    @cuda.jit
+    def kernel(out):
+        out[:] = squared(2), squared(3), squared((1, 2)), squared((1, 3)), plain(4), plain(5)
+
+    out = np.zeros(6)
+    kernel[1, 1](out)
+    assert out.tolist() == [4, 9, 5, 10, 4, 5] and asked == [types.int64]

@@ -228,7 +228,6 @@ def test_no_barrier_is_copied(frontend):
         ("class C: pass", "`class`"),
         ("global g; g = 1", "assignment to a global"),
         ("max(**a)", r"`\*\*` arguments"),
-        ("raise", "`raise` without an exception"),
         ("a[0] = 1 << 200 or 0x1" + "0" * 40, "more than 64 bits"),
     ],
 )
@@ -238,6 +237,17 @@ def test_both_refuse_in_the_same_words(frontend, tmp_path, statement, message):
     with pytest.raises(UnsupportedError, match=message) as caught:
         cuda.jit("void(int64[:])")(runpy.run_path(str(path))["kernel"])
     assert "refused.py:3:" in str(caught.value)
+
+
+def test_a_bare_raise_has_no_exception_to_raise_again(frontend):
+    @cuda.jit(debug=True, opt=False)
+    def kernel(n):
+        if n:
+            raise
+
+    kernel[1, 1](0)
+    with pytest.raises(RuntimeError, match="No active exception"):
+        kernel[1, 1](1)
 
 
 def test_an_undefined_name_is_underlined(frontend):

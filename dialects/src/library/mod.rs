@@ -4,6 +4,7 @@
 pub const FILE_PREFIX: &str = "<keelback>/";
 
 const SOURCES: &[(&str, &str)] = &[
+    ("arrays", include_str!("arrays.py")),
     ("cmath", include_str!("cmath.py")),
     ("numbers", include_str!("numbers.py")),
     ("overlap", include_str!("overlap.py")),

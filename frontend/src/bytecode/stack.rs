@@ -241,7 +241,10 @@ impl<'a, 'm> Machine<'a, 'm> {
                 let result = self.pop_operand()?;
                 self.out.ret(result);
             }
-            I::Raise(0) => self.out.give_up(Construct::BareRaise),
+            I::Raise(0) => {
+                let exception = self.out.active_exception();
+                self.out.raise(exception);
+            }
             I::Raise(count) => {
                 let (_, exception) = self.pop_items(count)?.swap_remove(0);
                 self.out.raise(exception);

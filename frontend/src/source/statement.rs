@@ -52,7 +52,7 @@ impl<'a> Translator<'a, '_> {
             Stmt::Raise(raise) => {
                 let exception = match &raise.exc {
                     Some(exception) => self.expression(exception),
-                    None => self.out.refuse(Construct::BareRaise),
+                    None => self.out.active_exception(),
                 };
                 self.at(statement).raise(exception);
             }

@@ -100,10 +100,12 @@ fn limit(em: &Emitter, call: &Call) -> Result<Val> {
     let digits = (f64::from(fraction) * std::f64::consts::LOG10_2) as i32;
     let top = || (1 << (bits - fraction - 2)) - 1;
     let largest = || (2.0 - 2f64.powi(-fraction)) * 2f64.powi(top());
+    // The limits of integers are Python's integers, whatever the width.
+    let whole = |number| Ok(Val::new(Ty::Folded(Const::Int(number)), []));
     let constant = match name {
         "bits" => return Ok(Val::int(bits.into())),
-        "min" if scalar.is_integer() => Const::Int(-i128::from(scalar.is_signed()) << (bits - 1)),
-        "max" if scalar.is_integer() => Const::Int((1 << (bits - i32::from(scalar.is_signed()))) - 1),
+        "min" if scalar.is_integer() => return whole(-i128::from(scalar.is_signed()) << (bits - 1)),
+        "max" if scalar.is_integer() => return whole((1 << (bits - i32::from(scalar.is_signed()))) - 1),
         _ if scalar.is_integer() => return refuse(format!("iinfo has no attribute '{name}'")),
         "nmant" => return Ok(Val::int(fraction.into())),
         "nexp" | "iexp" => return Ok(Val::int((bits - fraction - 1).into())),

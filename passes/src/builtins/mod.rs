@@ -24,6 +24,7 @@ mod cuda;
 mod emitter;
 mod iteration;
 mod math;
+mod numpy;
 mod power;
 mod print;
 mod python;
@@ -119,6 +120,7 @@ static STANDARD: LazyLock<Builtins> = LazyLock::new(|| {
         cuda::define,
         iteration::define,
         math::define,
+        numpy::define,
         power::define,
         print::define,
         python::define,

@@ -45,7 +45,7 @@ fn power(em: &Emitter, call: &Call) -> Result<Val> {
     let (base, exponent) = scalars(em, call)?;
     let is_whole = exponent.is_integer() || exponent == Bool;
     let ty = match types::arithmetic(base, exponent) {
-        _ if base == F32 && is_whole => F32,
+        _ if base.is_float() && base != F64 && is_whole => F32,
         ty if ty.bits() == 16 => F32,
         ty => ty,
     };

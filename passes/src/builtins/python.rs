@@ -115,6 +115,7 @@ fn round(em: &Emitter, call: &Call) -> Result<Val> {
 impl Emitter<'_, '_> {
     /// The `min` or `max` of two values. A NaN is ignored.
     pub(super) fn extreme(&self, name: &str, a: &Val, b: &Val) -> Result<Val> {
+        let (a, b) = (&self.present(a), &self.present(b));
         let Some(ty) = types::join(&types::general(a.ty()), &types::general(b.ty())) else {
             return refuse(format!("{name} cannot compare {} and {}", a.ty(), b.ty()));
         };

@@ -121,7 +121,8 @@ pub(super) fn contains(em: &Emitter, text: &Val, part: &Val) -> Result<Val> {
 
 pub(super) fn item(em: &Emitter, text: &Val, position: Value) -> Result<Val> {
     if is_bytes(text) {
-        return em.cast(&em.load(&em.characters(text)?, &[position])?, &Ty::I64);
+        let ty = if text.as_const().is_some() { U8.into() } else { Ty::I64 };
+        return em.cast(&em.load(&em.characters(text)?, &[position])?, &ty);
     }
     slice(em, text, &Val::object(kind::SLICE, [Val::i64(position), Val::i64(em.add(position, em.i64(1))), Val::none()]))
 }

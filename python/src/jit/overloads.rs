@@ -46,15 +46,19 @@ fn chosen(answer: Bound<'_, PyAny>) -> PyResult<Option<Callee<'_>>> {
     Ok(Some(Callee::Python { function, options: function_options(&options)?, signatures }))
 }
 
-/// A user's implementation of `callee`. The last `keywords.len()` arguments have those names.
+/// A user's implementation of `callee`. The last `keywords.len()` arguments have those names. `answers` keeps
+/// what choosers have said, so that calls which differ only in constants that do not matter share one function.
 pub(crate) fn implementation<'py>(
     callee: &Bound<'py, PyAny>,
     arguments: &[Ty],
     keywords: &[&str],
     target: &Target,
+    answers: &Py<PyDict>,
 ) -> PyResult<Option<Callee<'py>>> {
     let Some(registry) = registry(callee.py())? else { return Ok(None) };
-    chosen(registry.call_method1("implementation", (callee, Types(arguments.into()), keywords, target.name()))?)
+    chosen(
+        registry.call_method1("implementation", (callee, Types(arguments.into()), keywords, target.name(), answers))?,
+    )
 }
 
 /// The callee to give [`implementation`] for a user's method, with the receiver as its first argument.

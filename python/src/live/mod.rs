@@ -42,6 +42,8 @@ pub(crate) struct Live {
     constants: HashMap<usize, (Py<PyAny>, Const)>,
     /// The way back, for what may have attributes or overloads.
     originals: HashMap<Const, Py<PyAny>>,
+    /// For [`overloads::implementation`].
+    answers: Option<Py<PyDict>>,
     exceptions: Vec<(Arc<str>, Py<PyAny>)>,
     reached: Vec<Py<PyAny>>,
     files: HashMap<String, Arc<Source>>,
@@ -283,7 +285,8 @@ impl Live {
                 return Ok(overloads::method(py, receiver, name)?.map(|method| self.opaque(&method, name)));
             }
             Query::Overload { callee, arguments, keywords, target } if let Some(callee) = self.original(py, callee) => {
-                overloads::implementation(&callee, arguments, keywords, target)?
+                let answers = self.answers.get_or_insert_with(|| PyDict::new(py).unbind());
+                overloads::implementation(&callee, arguments, keywords, target, answers)?
             }
             Query::Getter { receiver, name, target } => overloads::getter(py, receiver, name, target)?,
             _ => None,

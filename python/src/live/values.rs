@@ -110,6 +110,7 @@ pub(super) fn builtin(object: &Bound<'_, PyAny>) -> PyResult<Option<Const>> {
     let numba = match &*name {
         "literal_unroll" | "literally" | "prange" => Some("numba"),
         "tuple_setitem" => Some("numba.cpython.unsafe.tuple"),
+        "leading_zeros" | "trailing_zeros" => Some("numba.cpython.unsafe.numbers"),
         "to_fixed_tuple" => Some("numba.np.unsafe.ndarray"),
         _ => None,
     };

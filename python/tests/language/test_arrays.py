@@ -209,3 +209,27 @@ def test_dtypes_by_their_codes():
         out[1] = cuda.local.array(1, "U3").itemsize + 100 * cuda.local.array(1, "M8[s]").itemsize
 
     assert values(kernel, count=2) == [164, 812]
+
+
+def test_searching_a_sorted_array():
+    @as_in_python(np.zeros((2, 7)), np.array([1, 2, 2, 5, np.nan]), np.array([0, 1, 2, 3, 5, 9, np.nan]))
+    def _(out, edges, wanted):
+        for i, x in enumerate(wanted):
+            out[:, i] = np.searchsorted(edges, x), np.searchsorted(edges, x, side="right")
+
+
+def test_numpy_functions_of_whole_arrays():
+    @as_in_python(np.zeros(11), np.arange(12).reshape(3, 4))
+    def _(out, m):
+        out[:5] = np.trace(m), np.trace(m, 2), np.trace(m, -1), np.trace(m, 9), np.asarray(m, m.dtype)[1, 2]
+        out[5:8] = np.array_equal(m[0], m.T[:, 0]), np.array_equal(m[0], m[1]), np.array_equal(m[0], m[:1])
+        out[8:] = np.isscalar(m), np.isrealobj(m), np.iscomplexobj(m)
+
+
+def test_numpy_functions_of_single_numbers():
+    @as_in_python(np.zeros(13), np.float32(np.inf), np.uint8(3), rtol=1e-14)
+    def _(out, big, n):
+        nan = big - big
+        out[:5] = np.nan_to_num(-big), np.nan_to_num(nan), np.nan_to_num(n), np.sinc(0.0), np.sinc(n / 2)
+        out[5:9] = np.isclose(big, big), np.isclose(1, big), np.isclose(n, 3.00001), np.isclose(n, np.uint8(4), atol=1)
+        out[9:] = np.isclose(nan, nan), np.isclose(nan, nan, equal_nan=True), np.isscalar(n), np.iscomplexobj(n * 1j)

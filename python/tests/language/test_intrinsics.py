@@ -99,6 +99,23 @@ def test_bit_counts_and_libdevice():
     assert values(f, np.uint32(12), count=12) == [2, 28, 3, 0, 0x30000000, 1, -2, 10, 1, 4, 0.75, 4]
 
 
+def test_only_a_uint64_is_reversed_in_64_bits():
+    def f(out):
+        i = cuda.grid(1) + 3
+        out[:] = cuda.brev(i) >> 28, cuda.brev(np.uint64(i)) >> 60
+
+    assert values(f, count=2) == [12, 12]
+
+
+def test_numbas_counts_of_zeros():
+    numbers = pytest.importorskip("numba.cpython.unsafe.numbers")
+
+    def f(out, n):
+        out[:] = numbers.leading_zeros(n), numbers.trailing_zeros(n), numbers.trailing_zeros(np.int8(n << 8))
+
+    assert values(f, np.int16(12), count=3) == [12, 2, 8]
+
+
 def test_cache_hints():
     def f(out, small, halves):
         cuda.stcg(small, 0, -5)

@@ -107,3 +107,14 @@ def test_a_member_cannot_be_assigned():
 
     with pytest.raises(errors.TypingError, match="make a new one"):
         cuda.compile_ptx(kernel, "(f8,)")
+
+
+def test_structs_and_iterators_in_a_kernel_with_debug_information():
+    def kernel(out, x):
+        made, items = Sample(x, 3), iter((4, 5))
+        own = cuda.local.array(1, sample)
+        own[0] = made
+        out[:] = own[0].weight, next(items), next(items)
+
+    assert values(kernel, 2.5, count=3, debug=True, opt=False) == [2.5, 4, 5]
+    assert "debug_info" in cuda.compile_ptx(kernel, "(f8[:], f8)", debug=True, opt=False)[0]

@@ -29,6 +29,11 @@ a * b | c8 f4 | complex64
 a * b | c8 i4 | complex128
 a * 2 | f4 | float64
 a ** 2 | f4 | float32
+a ** 2 | f2 | float32
+max(a if b else None, 1) | i4 b1 | int64
+np.iinfo(a).max | u4 | int64
+np.iinfo(a).max | u8 | uint64
+b"ACGT"[a] | i8 | uint8
 a * np.float32(2) | f4 | float32
 a + 1 | u8 | int64
 a >> 1 | u4 | uint64

@@ -17,8 +17,13 @@ pub(super) fn define(builtins: &mut Builtins) {
         Ok(Val::new(U32, [em.select(em.compare_zero("eq", bits), em.i32(0), position)]))
     });
     builtins.add("cuda.brev(x)", |em, call| {
-        let (ty, name) = if integer(em, call)?.0.bits() == 64 { (U64, "brevll") } else { (U32, "brev") };
+        // As in Numba, an `int64` such as a thread's position is reversed in 32 bits.
+        let (ty, name) = if integer(em, call)?.0 == U64 { (U64, "brevll") } else { (U32, "brev") };
         Ok(Val::new(ty, em.libdevice(name, &[em.to(&call[0], ty)?])))
+    });
+    builtins.add_each("numba.cpython.unsafe.numbers.*(src)", "leading_zeros trailing_zeros", |em, call| {
+        let (scalar, bits) = integer(em, call)?;
+        Ok(Val::new(scalar, [em.op(if call.name() == "leading_zeros" { &math::CTLZ } else { &math::CTTZ }, [bits])]))
     });
     builtins.add("cuda.selp(predicate, a, b)", |em, call| {
         let [a, b] = [&call[1], &call[2]].map(|val| types::general(val.ty()));
