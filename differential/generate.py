@@ -208,10 +208,14 @@ class Generator:
             ),
         )
 
+    def result(self, scope: Scope, depth: int) -> str:
+        # CPython 3.12 copies a short `return` into each arm of a conditional in it, and Numba types the copies apart.
+        return f"result = {self.narrow(scope)}, {self.real(scope, depth)}; return result"
+
     def leave(self, scope: Scope, indent: int) -> None:
         exits = ["break", "continue"] * (scope.loops > 0)
         if not self.in_kernel:
-            exits.append(f"return {self.narrow(scope)}, {self.real(scope, 1)}")
+            exits.append(self.result(scope, 1))
         elif not self.is_cooperative and indent > 2:
             exits.append("return")
         if not exits:
@@ -278,7 +282,7 @@ class Generator:
         name, scope = self.name("helper"), Scope(["a"], ["b"], assignable=["a", "b"])
         self.emit(0, f"\n@device\ndef {name}(a, b):")
         self.block(scope, 1, self.random.randint(1, 2))
-        self.emit(1, f"return {self.narrow(scope)}, {self.real(scope, 2)}")
+        self.emit(1, self.result(scope, 2))
         self.functions.append(name)
 
     def kernel(self) -> None:

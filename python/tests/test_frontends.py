@@ -196,6 +196,21 @@ def test_random_control_flow(frontend, tmp_path):
     check(*map(runpy.run_path(str(path)).get, names))
 
 
+def test_a_copied_tail_has_one_type(target, frontend):
+    # CPython 3.12 copies the squaring into both arms.
+    @cuda.jit(device=True)
+    def square(x):
+        return (np.float32(0.1) if x > 0 else x) ** 2
+
+    @cuda.jit
+    def kernel(a):
+        a[0] = square(a[0])
+
+    a = np.ones(1)
+    kernel[1, 1](a)
+    assert a[0] == float(np.float32(0.1)) ** 2
+
+
 def test_no_barrier_is_copied(frontend):
     # CPython repeats a loop's test, and copies a short tail into the branches before it.
     @cuda.jit("void(int64[:])")
