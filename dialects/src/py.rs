@@ -10,6 +10,8 @@ pub const CELL: Type = Type::Plain(&"!py.cell");
 /// Marks a function that stands inside another, until `inline-closures` has run on that one. It lists the parameters
 /// whose defaults are no constants, and are held by its last captures.
 pub const INNER: &str = "py.inner";
+/// Marks a function that holds a `yield`.
+pub const GENERATOR: &str = "py.generator";
 /// The `category` of a `py.error` for a part of Python that kernels cannot use.
 pub const UNSUPPORTED: &str = "unsupported";
 
@@ -115,6 +117,8 @@ keelback_ir::dialect! {
     HAS_NEXT "has_next" (state: AN_OBJECT) => |op| op.results(Results::Fixed(&[Type::I1])).is(Traits::PURE).syntax("$state");
     /// A loop's next item, and its state after that item.
     NEXT "next" (state: AN_OBJECT) => |op| op.results(Results::Fixed(&[OBJECT, OBJECT])).syntax("$state");
+    /// Hands an item to the loop that runs over this generator.
+    YIELD "yield" (item: AN_OBJECT) => |op| op.syntax("$item");
     /// A call of the builtin `print`.
     PRINT "print" (items: AN_OBJECT.many()) => |op| op.syntax("($items)");
     /// Raises an exception, whose class and arguments must turn out to be constants.

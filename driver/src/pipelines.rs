@@ -41,6 +41,7 @@ pub(crate) fn common() -> Vec<Row> {
     vec![
         // Stage `ssa`.
         required::<untyped::InlineClosures>(Ssa),
+        required::<untyped::InlineGenerators>(Ssa),
         required::<untyped::DeadBranchPrune>(Ssa),
         required::<untyped::LiteralUnroll>(Ssa),
         required::<untyped::ReconstructSsa>(Ssa),

@@ -354,6 +354,16 @@ impl<'a, 'm> Emitter<'a, 'm> {
         func::ret(self.ir, &operands);
     }
 
+    pub(crate) fn yield_item(&mut self, item: Operand) -> Operand {
+        if self.ir.attr(self.function, py::INNER).is_some() {
+            return self.refuse(Construct::Generator);
+        }
+        self.ir.set_attr(self.function, py::GENERATOR, Attr::Unit);
+        let operands = self.values([item]);
+        self.ir.build(&py::YIELD).operands(operands).create();
+        self.literal(Const::None)
+    }
+
     /// What a bare `raise` raises. A kernel has no `except`, so no exception is ever active.
     pub(crate) fn active_exception(&self) -> Operand {
         let message = Const::Str("No active exception to reraise".into());

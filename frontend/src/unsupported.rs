@@ -22,6 +22,7 @@ pub(crate) enum Construct {
     Pattern,
     Try,
     With,
+    YieldFrom,
     Other,
 }
 
@@ -37,7 +38,7 @@ impl fmt::Display for Construct {
             Construct::Del => ("`del`", ""),
             Construct::Dict => ("dicts", ""),
             Construct::FormatString => ("f-strings", "; give `print` each item as an argument"),
-            Construct::Generator => ("`yield`", "; write the loop where it is used, or pass its body as a function"),
+            Construct::Generator => ("`yield` in an inner function", "; make it a device function"),
             Construct::GlobalStore => ("assignment to a global", "; globals are constants, so store into an array"),
             Construct::HostStore => {
                 ("assignment to a variable of the host", "; it is a constant, so store into an array")
@@ -52,6 +53,7 @@ impl fmt::Display for Construct {
             }
             Construct::Try => ("`try`", ""),
             Construct::With => ("`with`", ""),
+            Construct::YieldFrom => ("`yield from`", "; write a loop that yields each item"),
             Construct::Other => ("this construct", ""),
         };
         write!(f, "kernels do not support {what}{advice}")

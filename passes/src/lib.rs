@@ -47,6 +47,7 @@ pub fn registry() -> PassRegistry {
         Step::of::<generic::SymbolDce>(),
         Step::of::<untyped::DeadBranchPrune>(),
         Step::of::<untyped::InlineClosures>(),
+        Step::of::<untyped::InlineGenerators>(),
         Step::of::<untyped::LiteralUnroll>(),
         Step::of::<untyped::MarkScopes>(),
         Step::of::<untyped::MarkVariables>(),

@@ -53,7 +53,10 @@ fn decode(code: &Code) -> Option<Vec<Node>> {
             }
         }
     }
-    let protected = protected_starts(&code.exception_table);
+    // From 3.12 on, each generator has a handler of CPython's own, which turns `StopIteration` into an error.
+    let is_hidden = |handler| words.iter().any(|word| (word.0, word.2, word.3) == (handler, "CALL_INTRINSIC_1", 3));
+    let protected: Vec<usize> =
+        protected_ranges(&code.exception_table).filter(|range| !is_hidden(range.1)).map(|range| range.0).collect();
     let cells = code.cell_slots();
     let mut nodes = vec![Node { instruction: Instruction::Nothing, span: None, next: [1; 2] }];
     let (mut first_nodes, mut jumps) = (vec![None; code.bytes.len() / 2], vec![]);
@@ -91,13 +94,14 @@ fn decode(code: &Code) -> Option<Vec<Node>> {
     Some(nodes)
 }
 
-/// Where the ranges of the exception table begin. An entry is four numbers, in six-bit groups; its first byte is marked.
-fn protected_starts(table: &[u8]) -> Vec<usize> {
-    let number = |bytes: &[u8]| {
-        let length = bytes.iter().take_while(|&byte| byte & 64 != 0).count() + 1;
-        bytes.iter().take(length).fold(0, |number, byte| number << 6 | usize::from(byte & 63))
-    };
-    (0..table.len()).filter(|&at| table[at] & 128 != 0).map(|at| number(&table[at..])).collect()
+/// Where each range of the exception table begins, and where its handler does. An entry is four numbers, in six-bit
+/// groups; its first byte is marked.
+fn protected_ranges(table: &[u8]) -> impl Iterator<Item = (usize, usize)> {
+    table.chunk_by(|_, next| next & 128 == 0).filter_map(|entry| {
+        let value = |groups: &[u8]| groups.iter().fold(0, |number, byte| number << 6 | usize::from(byte & 63));
+        let mut numbers = entry.split_inclusive(|byte| byte & 64 == 0).map(value);
+        numbers.next().zip(numbers.nth(1))
+    })
 }
 
 /// Points each edge past the nodes that do nothing. An empty endless loop keeps one.

@@ -60,6 +60,8 @@ pub(super) enum Instruction {
     Branch,
     /// Pushes the next item and goes to its first successor, or pops the iterator and goes to its second.
     Next,
+    /// Replaces the item by the `None` that a loop sends back.
+    Yield,
     Return,
     Raise(u32),
     Unsupported(Construct),

@@ -20,7 +20,6 @@ use crate::unsupported::Construct;
 
 const HAS_REST: u32 = 0x4;
 const HAS_KEYWORDS: u32 = 0x8;
-const IS_GENERATOR: u32 = 0x20;
 const IS_ASYNC: u32 = 0x80 | 0x200;
 
 /// A copy of one of CPython's code objects. Make it with [`Code::new`], and set the fields from the `co_` attributes.
@@ -135,11 +134,7 @@ impl Code {
         let slots = self.slots();
         let locals = slots[..slots.len() - self.free.len()].iter().copied();
         let mut out = Emitter::start(ir, names, function, captured, locals);
-        let kinds = [
-            (IS_ASYNC, Construct::Async),
-            (IS_GENERATOR, Construct::Generator),
-            (HAS_KEYWORDS, Construct::KeywordParameters),
-        ];
+        let kinds = [(IS_ASYNC, Construct::Async), (HAS_KEYWORDS, Construct::KeywordParameters)];
         match (kinds.into_iter().find(|(flag, _)| self.flags & flag != 0), graph::build(self)) {
             (None, Some(nodes)) => flow::translate(stack::Machine::new(out, self, slots), &nodes),
             (kind, _) => out.give_up(kind.map_or(Construct::Bytecode, |(_, construct)| construct)),

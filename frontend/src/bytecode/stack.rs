@@ -237,6 +237,10 @@ impl<'a, 'm> Machine<'a, 'm> {
                 };
                 self.stack.extend(items.into_iter().rev().map(Slot::Operand));
             }
+            I::Yield => {
+                let item = self.pop_operand()?;
+                self.stack.push(Slot::Operand(self.out.yield_item(item)));
+            }
             I::Return => {
                 let result = self.pop_operand()?;
                 self.out.ret(result);

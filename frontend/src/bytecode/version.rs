@@ -121,6 +121,8 @@ impl Version {
                     "MAKE_FUNCTION" => MakeFunction,
                     "SET_FUNCTION_ATTRIBUTE" => function_part(argument),
                     "GET_ITER" => Iterate,
+                    "RETURN_GENERATOR" => NoneValue,
+                    "YIELD_VALUE" => Yield,
                     "RETURN_VALUE" => Return,
                     "RAISE_VARARGS" => Raise(argument),
                     "LOAD_ASSERTION_ERROR" => AssertionError,
@@ -155,6 +157,7 @@ fn construct(opcode: &str) -> Construct {
     match opcode {
         "BEFORE_WITH" | "LOAD_SPECIAL" => Construct::With,
         "LOAD_FAST_AND_CLEAR" | "LOAD_COMMON_CONSTANT" => Construct::Comprehension,
+        "GET_YIELD_FROM_ITER" => Construct::YieldFrom,
         "IMPORT_NAME" => Construct::Import,
         "LOAD_BUILD_CLASS" => Construct::Class,
         "STORE_GLOBAL" => Construct::GlobalStore,
@@ -209,6 +212,7 @@ const OPCODES: &[(&str, [u8; VERSIONS])] = &[
     ("FORMAT_WITH_SPEC", [0, 0, 15, 13]),
     ("FOR_ITER", [93, 93, 72, 70]),
     ("GET_ITER", [68, 68, 19, 16]),
+    ("GET_YIELD_FROM_ITER", [69, 69, 21, 19]),
     ("IMPORT_NAME", [108, 108, 75, 73]),
     ("IS_OP", [117, 117, 76, 74]),
     ("JUMP_BACKWARD", [140, 140, 77, 75]),
@@ -263,6 +267,7 @@ const OPCODES: &[(&str, [u8; VERSIONS])] = &[
     ("RAISE_VARARGS", [130, 130, 101, 104]),
     ("RESUME", [151, 151, 149, 128]),
     ("RETURN_CONST", [0, 121, 103, 0]),
+    ("RETURN_GENERATOR", [75, 75, 35, 34]),
     ("RETURN_VALUE", [83, 83, 36, 35]),
     ("SET_FUNCTION_ATTRIBUTE", [0, 0, 106, 108]),
     ("STORE_ATTR", [95, 95, 108, 110]),
@@ -281,4 +286,5 @@ const OPCODES: &[(&str, [u8; VERSIONS])] = &[
     ("UNARY_POSITIVE", [10, 0, 0, 0]),
     ("UNPACK_EX", [94, 94, 116, 118]),
     ("UNPACK_SEQUENCE", [92, 92, 117, 119]),
+    ("YIELD_VALUE", [86, 150, 118, 120]),
 ];

@@ -80,6 +80,13 @@ impl<'a> Translator<'a, '_> {
             Expr::Tuple(tuple) => self.tuple(expr, &tuple.elts),
             Expr::Call(call) => self.call(call),
             Expr::Lambda(lambda) => self.closure(Definition::Lambda(lambda)),
+            Expr::Yield(given) => {
+                let item = match &given.value {
+                    Some(item) => self.expression(item),
+                    None => self.at(expr).literal(Const::None),
+                };
+                self.at(expr).yield_item(item)
+            }
             _ if let Some(atom) = literal::atom(expr) => self.at(expr).literal(atom),
             _ => self.at(expr).refuse(match expr {
                 Expr::NumberLiteral(_) => Construct::LongInteger,
@@ -88,7 +95,7 @@ impl<'a> Translator<'a, '_> {
                 Expr::ListComp(_) | Expr::SetComp(_) | Expr::DictComp(_) | Expr::Generator(_) => {
                     Construct::Comprehension
                 }
-                Expr::Yield(_) | Expr::YieldFrom(_) => Construct::Generator,
+                Expr::YieldFrom(_) => Construct::YieldFrom,
                 Expr::Await(_) => Construct::Async,
                 Expr::FString(_) | Expr::TString(_) => Construct::FormatString,
                 _ => Construct::Other,

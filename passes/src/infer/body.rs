@@ -1,6 +1,6 @@
 //! An untyped function, read out of the module so that it can be typed while the module grows.
 
-use keelback_dialects::{FunctionInfo, Signature, Ty, cf, func, kern, library};
+use keelback_dialects::{FunctionInfo, Signature, Ty, cf, func, kern, library, py};
 use keelback_ir::{Block, Diagnostic, Loc, Module, Op, Result, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
@@ -73,6 +73,10 @@ impl Body {
             let unknown = || Diagnostic::plain(format!("'{name}' has neither a Python body nor a signature"));
             body.linked = Some(kern::signature(module, function).ok_or_else(unknown)?);
             return Ok(body);
+        }
+        if module.attr(function, py::GENERATOR).is_some() {
+            let message = "a generator can only be called in the head of a `for` statement, and by its own name";
+            return Err(Diagnostic::error(&body.loc, message).with_category(py::UNSUPPORTED));
         }
         let order = module.reverse_postorder(module.regions(function)[0]);
         let numbers: FxHashMap<Block, usize> = order.iter().enumerate().map(|(at, &block)| (block, at)).collect();

@@ -3,6 +3,7 @@
 use keelback_dialects::{FunctionInfo, func, library, py};
 use keelback_ir::{Attr, Loc, Op, Result, Rewriter};
 
+use super::generators::generator_named_by;
 use super::known::closure_function;
 use crate::{Context, Pass};
 
@@ -19,7 +20,7 @@ crate::pass! {
 
 impl Pass for MarkScopes {
     fn run(&self, ir: &mut Rewriter, function: Op, _: &mut Context) -> Result<()> {
-        // Inner functions come along, as they are inlined before any pass runs on them.
+        // Inner functions and generators come along, as they are inlined before any pass runs on them.
         let mut waiting = vec![function];
         while let Some(function) = waiting.pop() {
             let Some(span) = ir.loc(function).span().filter(|_| ir.loc(function).scope().is_none()) else { continue };
@@ -29,7 +30,7 @@ impl Pass for MarkScopes {
                 if ir.loc(op).caller().is_none() {
                     ir.set_loc(op, ir.loc(op).in_scope(scope.clone(), Loc::UNKNOWN));
                 }
-                waiting.extend(closure_function(ir, op));
+                waiting.extend(closure_function(ir, op).or_else(|| generator_named_by(ir, op)));
             }
         }
         Ok(())

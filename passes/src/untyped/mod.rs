@@ -2,6 +2,8 @@
 
 mod closures;
 mod dead_branch_prune;
+mod for_loop;
+mod generators;
 mod known;
 mod literal_unroll;
 mod marks;
@@ -10,10 +12,11 @@ mod statics;
 
 pub use closures::InlineClosures;
 pub use dead_branch_prune::DeadBranchPrune;
+pub use generators::InlineGenerators;
 pub use literal_unroll::LiteralUnroll;
 pub use marks::{MarkScopes, MarkVariables};
 pub use reconstruct_ssa::ReconstructSsa;
 pub use statics::{RewritePrint, StaticBinop, StaticGetitem, StaticRaise, StaticSetitem};
 
-/// The number of ops that inlining closures, or unrolling, may add to one function.
+/// The number of ops that inlining or unrolling may add to one function.
 const MOST_GROWTH: usize = 200_000;

@@ -146,7 +146,7 @@ impl Work {
     /// `false` if a `*` argument has a length that is not plain.
     fn inline(&mut self, ir: &mut Rewriter, call: Op, closure: Op, known: &Known) -> Result<bool> {
         let inner = inner_of(ir, closure).expect("only such closures are inlined");
-        let Some(bound) = bind(ir, call, closure, inner, known) else { return Ok(false) };
+        let Some(bound) = bind(ir, call, ir.operands(closure), inner, known) else { return Ok(false) };
         self.spend(ir, closure, self.sizes[&inner])?;
         ir.at(call);
         match bound {
@@ -178,7 +178,7 @@ fn too_much(module: &Module, closure: Op, limit: String) -> Diagnostic {
         .with_note("a function that calls itself must stand outside the kernel, as a device function")
 }
 
-enum Argument {
+pub(super) enum Argument {
     Given(Value),
     Constant(Const),
     /// A default that was worked out when the function was defined.
@@ -187,7 +187,7 @@ enum Argument {
 }
 
 impl Argument {
-    fn make(self, ir: &mut Rewriter) -> Value {
+    pub(super) fn make(self, ir: &mut Rewriter) -> Value {
         match self {
             Argument::Given(value) => value,
             Argument::Constant(constant) => py::constant(ir, &constant),
@@ -200,7 +200,14 @@ impl Argument {
     }
 }
 
-fn bind(module: &Module, call: Op, closure: Op, inner: Op, known: &Known) -> Option<Result<Vec<Argument>, String>> {
+/// The arguments of a call of `inner`, which captures `cells`. `None` if a `*` argument has a length that is not plain.
+pub(super) fn bind(
+    module: &Module,
+    call: Op,
+    cells: &[Value],
+    inner: Op,
+    known: &Known,
+) -> Option<Result<Vec<Argument>, String>> {
     let (mut positional, mut keywords) = (vec![], vec![]);
     for (how, &value) in py::passing(module, call).zip(&module.operands(call)[1..]) {
         match how {
@@ -217,7 +224,7 @@ fn bind(module: &Module, call: Op, closure: Op, inner: Op, known: &Known) -> Opt
     let by_position = info.parameters.iter().take_while(|it| it.kind == keelback_dialects::ParameterKind::Positional);
     let given: FxHashSet<&str> =
         by_position.take(positional.len()).map(|it| &*it.name).chain(keywords.iter().map(|(name, _)| *name)).collect();
-    for (name, &cell) in defaults.iter().rev().zip(module.operands(closure).iter().rev()) {
+    for (name, &cell) in defaults.iter().rev().zip(cells.iter().rev()) {
         keywords
             .extend(name.as_str().filter(|name| !given.contains(name)).map(|name| (name, Argument::Captured(cell))));
     }
