@@ -60,8 +60,14 @@ impl<T> LeakOnFatal<T> {
         Self { value: ManuallyDrop::new(value), errors_before: FATAL_ERRORS.get() }
     }
 
-    pub(crate) fn is_sound(&self) -> bool {
+    fn is_sound(&self) -> bool {
         FATAL_ERRORS.get() == self.errors_before
+    }
+
+    pub(crate) fn into_sound(self) -> Option<T> {
+        let mut this = ManuallyDrop::new(self);
+        // SAFETY: `this` is never dropped, so the value has one owner.
+        this.is_sound().then(|| unsafe { ManuallyDrop::take(&mut this.value) })
     }
 }
 

@@ -12,6 +12,7 @@ mod llvm;
 #[doc(hidden)]
 pub mod mlir;
 mod observer;
+mod spare;
 
 pub use error::{Error, MlirDiagnostic, SourcePosition};
 pub use observer::{Dump, DumpStyle, Observer, Stage};

@@ -105,6 +105,12 @@ impl Backend {
         Self { context: LeakOnFatal::new(context), machine: LeakOnFatal::new(machine), errors }
     }
 
+    /// `None` if a fatal error may have damaged it.
+    pub(crate) fn into_machine(self) -> Option<TargetMachine> {
+        drop(self.context);
+        self.machine.into_sound()
+    }
+
     pub(crate) fn translate(&self, source: &mlir::Module<'_>, observer: &mut dyn Observer) -> Result<Unit<'_>, Error> {
         let translate = || Ok(self.adopt(source.translate(&self.context)?));
         step(observer, "translate-to-llvm", Stage::Llvm, translate, |unit, _| unit.print())

@@ -1,5 +1,6 @@
 //! What each target does from stage `typed` on.
 
+use keelback_codegen::cuda::Tuning;
 use keelback_codegen::{self as codegen, Observer};
 use keelback_dialects::Target;
 use keelback_ir::text::{PrintOptions, print};
@@ -72,7 +73,13 @@ fn codegen_stage(stage: Stage) -> codegen::Stage {
 fn emit_cuda(module: &Module, options: &Options, stage: Stage, observer: &mut dyn Observer) -> Result<Vec<u8>> {
     let mut cuda = options.cuda.clone();
     cuda.optimize &= options.optimize;
-    cuda.fastmath |= LaunchInfo::read(module).fastmath;
+    let info = LaunchInfo::read(module);
+    cuda.fastmath |= info.fastmath;
+    cuda.tuning = match (info.specialized, info.hot) {
+        (false, _) => Tuning::None,
+        (true, false) => Tuning::Ranges,
+        (true, true) => Tuning::ExactSizes,
+    };
     cuda.large_parameters |= crate::gpu_limits::check(module, cuda.arch)?;
     selectable::check(module, Some(cuda.arch))?;
     if stage == Stage::LtoIr {

@@ -87,7 +87,7 @@ pub(super) fn link(unit: &Unit<'_>, symbols: &[String], options: &Options) -> Re
 fn extract(path: &Path, symbols: &[&String], options: &Options) -> Result<Vec<Arc<[u8]>>, Error> {
     let unusable = |why: &str| Error::Toolkit(format!("cannot use `{}` as libdevice: {why}", path.display()));
     let bitcode = std::fs::read(path).map_err(|error| unusable(&error.to_string()))?;
-    let backend = Backend::new(super::target_machine(options)?);
+    let backend = Backend::new(super::machine::target_machine(options)?);
     let library = backend.read_lazily(&bitcode).ok_or_else(|| unusable("it is not LLVM bitcode"))?;
     let functions = library.get_functions().map(FunctionValue::as_global_value);
     for definition in functions.chain(library.get_globals()).filter(|global| !global.is_declaration()) {

@@ -4,7 +4,9 @@ mod arch;
 mod inlined_lines;
 mod libdevice;
 mod lto;
+mod machine;
 mod narrow_stores;
+mod skipped_passes;
 mod source_frames;
 mod toolkit;
 
@@ -13,15 +15,13 @@ use std::path::Path;
 use std::process::Command;
 
 pub use arch::Arch;
-use inkwell::OptimizationLevel;
 use inkwell::attributes::AttributeLoc;
 use inkwell::llvm_sys::LLVMCallConv;
-use inkwell::targets::{CodeModel, RelocMode, Target, TargetMachine, TargetTriple};
 use inkwell::values::{CallSiteValue, FunctionValue};
 pub use lto::compile_to_lto_ir;
 pub use toolkit::{Component, Toolkit};
 
-use crate::llvm::{Backend, Unit};
+use crate::llvm::Unit;
 use crate::observer::step;
 use crate::{DumpStyle, Error, Observer, Stage, mlir};
 
@@ -29,12 +29,12 @@ use crate::{DumpStyle, Error, Observer, Stage, mlir};
 const CONVERSIONS: [&str; 3] = ["convert-arith-to-llvm", "convert-func-to-llvm", "convert-gpu-to-nvvm"];
 
 /// LLVM's `O3`, cut down to what pays in a kernel. The back end adds straight-line and loop strength reduction, and
-/// merges neighbouring loads and stores.
+/// merges neighbouring loads and stores. Long loops are left for ptxas to unroll.
 const KERNEL_PIPELINE: &str = "always-inline,globaldce,\
     function(nvvm-intr-range,sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,correlated-propagation,\
     reassociate,loop-mssa(loop-rotate,licm,simple-loop-unswitch<nontrivial>),simplifycfg,\
-    loop(indvars,loop-deletion,loop-unroll-full),sroa,infer-address-spaces,gvn,dse,loop-unroll<O3>,sroa,\
-    infer-alignment,instcombine<no-verify-fixpoint>,adce,simplifycfg)";
+    loop(indvars,loop-deletion,loop-unroll-full),sroa,infer-address-spaces,gvn,dse,loop-unroll<O3;no-runtime;no-partial>,\
+    sroa,infer-alignment,instcombine<no-verify-fixpoint>,adce,simplifycfg)";
 
 /// The second argument of CUDA's `__launch_bounds__`, and the third, are optional.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -68,6 +68,17 @@ pub enum DebugInfo {
     Full,
 }
 
+/// What the passes before the back end knew of the launch, and so have tuned the code for.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Tuning {
+    #[default]
+    None,
+    Ranges,
+    ExactSizes,
+}
+
 /// Start from `Options::default()` and set fields.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
@@ -84,6 +95,8 @@ pub struct Options {
     pub large_parameters: bool,
     /// In LTO-IR, has the linker inline the device function wherever it is called.
     pub force_inline: bool,
+    #[doc(hidden)]
+    pub tuning: Tuning,
     pub toolkit: Toolkit,
 }
 
@@ -98,6 +111,7 @@ impl Default for Options {
             max_registers: None,
             large_parameters: false,
             force_inline: false,
+            tuning: Tuning::None,
             toolkit: Toolkit::default(),
         }
     }
@@ -132,23 +146,27 @@ pub fn compile(text: &str, options: &Options, until: Stage, observer: &mut dyn O
         if until <= Stage::Nvvm {
             return Ok(module.print(DumpStyle::default()));
         }
-        let backend = Backend::new(target_machine(options)?);
-        let unit = backend.translate(&module, observer)?;
-        libdevice::define_fast_tanh(&unit, options)?;
-        let symbols = libdevice::called_symbols(&unit);
-        if !symbols.is_empty() {
-            let link = || libdevice::link(&unit, &symbols, options);
-            step(observer, "link-libdevice", Stage::Llvm, link, |(), _| unit.print())?;
-        }
-        annotate_functions(&unit, options)?;
-        unit.optimize(if options.optimize { KERNEL_PIPELINE } else { "always-inline,globaldce" }, observer)?;
-        if until == Stage::Llvm {
-            return Ok(unit.print());
-        }
-        let repair = |ptx: String| narrow_stores::keep_bits(&ptx);
-        let emit = || inlined_lines::emit_ptx(&unit, options).map(repair);
-        step(observer, "emit-ptx", Stage::Assembly, emit, |ptx, _| ptx.clone())
+        machine::with_backend(options, |backend| {
+            finish(&backend.translate(&module, observer)?, options, until, observer)
+        })
     })
+}
+
+fn finish(unit: &Unit<'_>, options: &Options, until: Stage, observer: &mut dyn Observer) -> Result<String, Error> {
+    libdevice::define_fast_tanh(unit, options)?;
+    let symbols = libdevice::called_symbols(unit);
+    if !symbols.is_empty() {
+        let link = || libdevice::link(unit, &symbols, options);
+        step(observer, "link-libdevice", Stage::Llvm, link, |(), _| unit.print())?;
+    }
+    annotate_functions(unit, options)?;
+    unit.optimize(if options.optimize { KERNEL_PIPELINE } else { "always-inline,globaldce" }, observer)?;
+    if until == Stage::Llvm {
+        return Ok(unit.print());
+    }
+    skipped_passes::skip_for(&unit.backend.context, options.tuning);
+    let emit = || inlined_lines::emit_ptx(unit, options).map(|ptx| narrow_stores::keep_bits(&ptx));
+    step(observer, "emit-ptx", Stage::Assembly, emit, |ptx, _| ptx.clone())
 }
 
 /// Makes a cubin of PTX with ptxas. Code that calls functions of other files, or has no kernel, must be `relocatable`.
@@ -185,17 +203,6 @@ pub fn assemble(
         outcome => outcome,
     };
     step(observer, "ptxas", Stage::Binary, with_any, |_, _| String::new())
-}
-
-fn target_machine(options: &Options) -> Result<TargetMachine, Error> {
-    crate::llvm::initialize_targets();
-    let triple = TargetTriple::create("nvptx64-nvidia-cuda");
-    let target = Target::from_triple(&triple).map_err(|error| Error::Llvm(error.to_string()))?;
-    let level = if options.optimize { OptimizationLevel::Default } else { OptimizationLevel::None };
-    let (cpu, features) =
-        (options.arch.to_string(), options.arch.llvm_features(if options.large_parameters { 81 } else { 0 }));
-    let machine = target.create_target_machine(&triple, &cpu, &features, level, RelocMode::Default, CodeModel::Default);
-    machine.ok_or_else(|| Error::Llvm(format!("no back end for {cpu}")))
 }
 
 fn annotate_functions(unit: &Unit<'_>, options: &Options) -> Result<(), Error> {

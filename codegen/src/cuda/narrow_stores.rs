@@ -4,6 +4,7 @@
 //! are cast to integers. But if a floating-point instruction made the register, ptxas converts its value to an integer.
 //! A copy in between keeps the bits.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::fmt::Write;
 
@@ -29,12 +30,12 @@ fn float_result(statement: &str) -> Option<&str> {
 }
 
 /// The line with copies of the `floats` that it stores only a part of, if there are any.
-fn repaired(line: &str, floats: &HashSet<&str>) -> Option<String> {
+fn repaired(line: &str, is_float: impl Fn(&str) -> bool) -> Option<String> {
     let (head, values) = line.trim_start().strip_prefix("st.").and(line.split_once("], "))?;
     let stored: u32 = head.split_whitespace().next()?.rsplit('.').next()?.get(1..)?.parse().ok()?;
     let (mut copies, mut operands) = (String::new(), vec![]);
     for (number, value) in values.split(", ").enumerate() {
-        let cut = registers(value).find(|&(register, bits)| bits > stored && floats.contains(register));
+        let cut = registers(value).find(|&(register, bits)| bits > stored && is_float(register));
         operands.push(cut.map_or(value.to_owned(), |(register, bits)| {
             _ = write!(copies, ".reg .b{bits} %bits{number}; mov.b{bits} %bits{number}, {register}; ");
             value.replace(register, &format!("%bits{number}"))
@@ -45,10 +46,10 @@ fn repaired(line: &str, floats: &HashSet<&str>) -> Option<String> {
 
 /// Registers of one name in different functions are taken for one, which at worst costs a needless copy.
 pub(super) fn keep_bits(ptx: &str) -> String {
-    let floats: HashSet<&str> = ptx.split([';', '\n']).filter_map(float_result).collect();
+    let floats = LazyCell::new(|| ptx.split([';', '\n']).filter_map(float_result).collect::<HashSet<&str>>());
     let mut result = String::with_capacity(ptx.len());
     for line in ptx.lines() {
-        result.extend([repaired(line, &floats).as_deref().unwrap_or(line), "\n"]);
+        result.extend([repaired(line, |register| floats.contains(register)).as_deref().unwrap_or(line), "\n"]);
     }
     result
 }

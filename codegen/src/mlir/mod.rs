@@ -17,6 +17,7 @@ pub use registry::{PASSES, UpstreamPass};
 
 use crate::fatal::{LeakOnFatal, guard};
 use crate::observer::step;
+use crate::spare::{Left, Spare};
 use crate::{DumpStyle, Error, MlirDiagnostic, Observer, SourcePosition, Stage};
 
 /// A context never frees an attribute or a location, so it is replaced once it has read this much text.
@@ -43,19 +44,21 @@ pub fn run_passes(text: &str, passes: &[&str], observer: &mut dyn Observer) -> R
 
 /// This thread's context, and the errors that it has reported.
 pub(crate) struct Session {
-    context: LeakOnFatal<Context>,
+    context: Context,
     errors: Rc<RefCell<Vec<MlirDiagnostic>>>,
     bytes_read: Cell<usize>,
 }
 
 pub(crate) fn with_session<T>(work: impl FnOnce(&Session) -> T) -> T {
-    thread_local!(static IDLE: Cell<Option<Session>> = const { Cell::new(None) });
-    let session = IDLE.take().filter(|session| session.context.is_sound()).unwrap_or_else(Session::new);
+    // SAFETY: the context runs no threads, and owns the only other reference to `errors`.
+    static LEFT: Left<Session> = unsafe { Left::new() };
+    thread_local!(static SPARE: Spare<Session> = const { Spare::new(&LEFT) });
+    let session = LeakOnFatal::new(SPARE.with(Spare::take).unwrap_or_else(Session::new));
     session.context.set_allow_unregistered_dialects(false);
     let result = work(&session);
     session.errors.take();
-    if session.bytes_read.get() < CONTEXT_LIFETIME_BYTES {
-        IDLE.set(Some(session));
+    if let Some(session) = session.into_sound().filter(|session| session.bytes_read.get() < CONTEXT_LIFETIME_BYTES) {
+        SPARE.with(|spare| spare.put(session));
     }
     result
 }
@@ -72,7 +75,7 @@ impl Session {
             }
             true
         });
-        Self { context: LeakOnFatal::new(context), errors, bytes_read: Cell::new(0) }
+        Self { context, errors, bytes_read: Cell::new(0) }
     }
 
     pub(crate) fn parse(&self, text: &str, observer: &mut dyn Observer) -> Result<Module<'_>, Error> {

@@ -49,6 +49,11 @@ pub struct LaunchInfo {
     /// How to launch it, if that is not as its author asks.
     #[doc(hidden)]
     pub shape: Option<Shape>,
+    /// It was compiled for launch facts.
+    #[doc(hidden)]
+    pub specialized: bool,
+    #[doc(hidden)]
+    pub hot: bool,
 }
 
 /// A `kern.raise` that is reported to the host.
@@ -135,11 +140,13 @@ impl LaunchInfo {
             ("exceptions", exceptions.map(|all| all.to_string().into())),
             ("externals", list(self.externals.iter().map(|name| Attr::from(&**name)).collect())),
             ("fastmath", flag(self.fastmath)),
+            ("hot", flag(self.hot)),
             ("raise_sites", list(self.raise_sites.iter().map(RaiseSite::to_attr).collect())),
             ("shape", self.shape.map(Shape::to_attr)),
             ("shared_bytes", size(self.shared_bytes)),
             ("signature", self.signature.as_ref().map(|signature| signature.to_string().into())),
             ("slots", size(self.slots)),
+            ("specialized", flag(self.specialized)),
             ("state_machines", flag(self.state_machines)),
             ("thread_scratch_bytes", size(self.thread_scratch_bytes)),
         ];
@@ -167,6 +174,8 @@ impl LaunchInfo {
             thread_scratch_bytes: size("thread_scratch_bytes")?,
             deep_stack: flag("deep_stack"),
             shape: attr.get("shape").and_then(Shape::from_attr),
+            specialized: flag("specialized"),
+            hot: flag("hot"),
         })
     }
 }

@@ -12,7 +12,8 @@ mod lines;
 mod printer;
 mod values;
 
-use super::{Component, Options, annotate_functions, conversions, libdevice, target_machine};
+use super::machine::target_machine;
+use super::{Component, Options, annotate_functions, conversions, libdevice};
 use crate::llvm::Backend;
 use crate::observer::step;
 use crate::{Error, Observer, Stage, mlir};

@@ -156,10 +156,11 @@ impl Pass for LowerAbi {
         ir.remove_attr(function, "sym_visibility");
         names::make_plain(ir, function);
         let (entry, fastmath) = (func::name_of(ir, function).to_owned(), FunctionOptions::read(ir, function).fastmath);
-        let shape = crate::speed::Shape::read(ir, function);
+        let (shape, facts) = (crate::speed::Shape::read(ir, function), crate::speed::Facts::read(ir, function));
         LaunchInfo::update(ir, |info| {
             (info.entry, info.signature, info.shape) = (entry, Some(signature.clone()), shape);
             (info.slots, info.fastmath) = (arguments.types().len(), fastmath);
+            (info.specialized, info.hot) = (facts.is_some(), facts.is_some_and(|facts| facts.hot.is_some()));
         });
         Ok(())
     }
