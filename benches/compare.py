@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).parent
-SUITES = ("basic", "nested", "mixed")
+SUITES = ("basic", "nested", "mixed", "applied", "irregular")
 PARTS = ("race", "cache", "compile", "cpu")
 
 

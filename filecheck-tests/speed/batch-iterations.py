@@ -2,6 +2,9 @@
 # RUN: keelback compile %s --kernel span --facts '{}' --emit typed | FileCheck %s --check-prefix=SPAN
 # RUN: keelback compile %s --kernel either_way --facts '{}' --emit typed --remarks 2>&1 | FileCheck %s --check-prefix=STEP
 # RUN: keelback compile %s --kernel waiting --facts '{}' --emit typed --remarks 2>&1 | FileCheck %s --check-prefix=BARRIER
+# RUN: keelback compile %s --kernel periodic --facts '{arg0.dim0 = 1000}' --emit typed | FileCheck %s --check-prefix=PERIODIC
+# RUN: keelback compile %s --kernel segment --facts '{hot = 1}' --emit typed | FileCheck %s --check-prefix=SEGMENT
+# RUN: keelback compile %s --kernel segment --facts '{}' --emit typed | FileCheck %s --check-prefix=COLD
 from keelback import cuda
 
 
@@ -48,3 +51,27 @@ def waiting(x):
     for k in range(x.size):
         x[k] += 1
         cuda.syncthreads()
+
+
+# The first index is negative, which must not keep the loop out of its batches.
+# PERIODIC-COUNT-16: kern.load %x
+@cuda.jit("void(float32[::1], float32[::1])")
+def periodic(x, out):
+    total = out[0]
+    for k in range(x.size):
+        total += x[k - 1]
+    out[0] = total
+
+
+# Batches of 16, 4 and 2, and single turns. A variant that a launch waits for has only batches of 4.
+# SEGMENT-COUNT-23: kern.load %x
+# SEGMENT-NOT: kern.load %x
+# COLD-COUNT-5: kern.load %x
+# COLD-NOT: kern.load %x
+@cuda.jit("void(int32[::1], float32[::1], float32[::1])")
+def segment(starts, x, out):
+    i = cuda.threadIdx.x
+    total = out[i]
+    for k in range(starts[i], starts[i + 1]):
+        total += x[k]
+    out[i] = total

@@ -16,6 +16,8 @@
 # RUN:   '{hot = 1000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=PARTED
 # RUN: keelback compile %s --kernel lanes --emit typed --remarks --facts \
 # RUN:   '{hot = 1000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=LANES
+# RUN: keelback compile %s --kernel busy --emit typed --remarks --facts \
+# RUN:   '{hot = 1000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=BUSY
 from keelback import cuda
 
 
@@ -108,3 +110,14 @@ def lanes(a, out):
     sums[row, lane] = a[i, j]
     sums[row, lane] += sums[row, lane + 16]
     out[i, j] = sums[row, 0]
+
+
+# Once its loop is unrolled, each thread has many loads of its own in flight.
+# BUSY: threads are not merged, because they would share too few loads
+@cuda.jit("void(float32[:, ::1], float32[:, ::1])")
+def busy(a, out):
+    j, i = cuda.grid(2)
+    total = out[i, j]
+    for k in range(30):
+        total += a[i, j + k]
+    out[i, j] = total

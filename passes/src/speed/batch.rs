@@ -45,6 +45,8 @@ enum Length {
     Near,
     /// Its bound comes from the launch of a hot kernel.
     Given,
+    /// Its bound comes from the data of a hot kernel.
+    Read,
     Unknown,
 }
 
@@ -120,6 +122,7 @@ impl BatchIterations {
             _ if is_hot && stop.lies_in(Range::new(-Facts::SMALL, Facts::SMALL)) && step.as_exact().is_some() => {
                 Length::Given
             }
+            _ if is_hot && step.as_exact().is_some() => Length::Read,
             _ => Length::Unknown,
         };
         let turns = self
@@ -136,13 +139,18 @@ impl BatchIterations {
         if !is_safe || module.ty(counted.counter) != Type::I64 {
             return Err("its counter may overflow".into());
         }
-        let is_rising_wrap =
-            |&op: &Op| module.is(op, &kern::WRAP) && never_falls(module, ranges, &counted, module.operand(op, 0), 6);
+        // One that starts below zero, as in `x[k - 1]`, would fail the test and so keep every turn out of the batches.
+        let is_rising_wrap = |&op: &Op| {
+            module.is(op, &kern::WRAP)
+                && never_falls(module, ranges, &counted, module.operand(op, 0), 6)
+                && first_range(module, ranges, (&counted, start), module.operand(op, 0)).most >= 0
+        };
         let wraps = counted.ops(module).filter(|_| rises).filter(is_rising_wrap).collect::<Vec<_>>();
         let left_over = trips.filter(|_| wraps.is_empty()).map(|trips| trips % turns);
         // Each turn that runs alone waits for memory as long as a whole batch does.
         let has_pairs = left_over.is_none() && (turns > 4 || turns == 4 && length == Length::Near);
-        let sizes = [turns].into_iter().chain(has_pairs.then_some(2)).collect();
+        let has_fours = turns == 16 && length == Length::Read;
+        let sizes = [turns].into_iter().chain(has_fours.then_some(4)).chain(has_pairs.then_some(2)).collect();
         Ok(Batch { sizes, floor: rises.then_some(start.least), wraps, left_over, counted })
     }
 
@@ -154,6 +162,7 @@ impl BatchIterations {
             Length::Exact => 16,
             Length::Near => 8,
             Length::Given if size <= 8 => 8,
+            Length::Read if size <= 8 && far_loads == 1 => 16,
             _ => 4,
         };
         let is_long = |turns: u64| turns * far_loads <= MOST_LOADS && most_trips >= 4 * i128::from(turns);
@@ -180,6 +189,17 @@ fn never_falls(module: &Module, ranges: &Ranges, counted: &Counted, value: Value
     let bounds =
         || unwrapped(name, known(a), known(b)).and_then(|(least, most)| Range::fitting(least, most, Type::I64));
     keeps_order && module.block_of(op) != counted.shape.header && bounds().is_some()
+}
+
+/// Where a value that [`never_falls`] lies in the first turn, if the counter then lies in `start`.
+fn first_range(module: &Module, ranges: &Ranges, first @ (counted, start): (&Counted, Range), value: Value) -> Range {
+    let Some(op) = module.producer(value).filter(|_| !counted.is_invariant(module, value)) else {
+        return if value == counted.counter { start } else { ranges.at(module, value, counted.shape.header) };
+    };
+    let [a, b] = module.first_operands::<2>(op).map(|operand| first_range(module, ranges, first, operand));
+    unwrapped(module.def(op).name, a, b)
+        .and_then(|(least, most)| Range::fitting(least, most, Type::I64))
+        .unwrap_or(Range::ANY)
 }
 
 impl Batch<'_> {

@@ -22,6 +22,8 @@ crate::pass! {
 
 /// The share of a looping kernel's loads that merging must make needless.
 const WORTHWHILE: f64 = 0.15;
+/// A thread with more accesses than this keeps memory busy by itself.
+const FEW_ACCESSES: f64 = 24.0;
 
 /// One way to merge threads.
 struct Choice {
@@ -141,8 +143,9 @@ impl MergeThreads {
         let (all, is_access) = (ops(kernel.dominance.reverse_postorder()), |op| is_access(module, op));
         let accesses = runs(&all, &is_access);
         let saving = runs(&together, &|op| is_access(op) && !lockstep.is_repeated(module, op)) / accesses;
-        // Without loops, a thread has too few loads of its own to keep memory busy. Atomics get no faster.
+        // Atomics get no faster.
         let streams = kernel.loops.inner_first().is_empty()
+            && accesses <= FEW_ACCESSES
             && runs(&together, &is_access) * 3.0 >= accesses
             && !all.iter().any(|&op| module.is(op, &kern::ATOMIC))
             && !kernel.has_barrier;
