@@ -80,6 +80,19 @@ def count_threads(weights, seen, total):
     cuda.atomic.add(total, 0, 1)
 
 
+def periodic(x, out):
+    i = cuda.grid(1)
+    for k in range(x.shape[1]):
+        out[i] += x[i, k - 1] * np.float32(k) + x[i, k]
+
+
+def segments(starts, x, out):
+    i, total = cuda.grid(1), np.float32(0)
+    for k in range(starts[i], starts[i + 1]):
+        total = np.float32(0.5) * total + x[k]
+    out[i] = total
+
+
 def records(count):
     made = np.zeros(count, np.dtype([("w", "i1"), ("z", "c8"), ("v", "f4", (3,))], align=True))
     made["w"], made["z"], made["v"] = numbers(count), numbers(count) * 1j, numbers(count, 3)
@@ -97,6 +110,8 @@ CASES = [
     (cube, (4, 4, 4), (4, 4, 8), (numbers(15, 16, 30), numbers(15, 16, 30)), True),
     (fields, 17, 32, (records(530), np.zeros(530, np.complex64)), True),
     (histogram, 3, 32, (numbers(5001, dtype=np.int8), np.zeros(32, np.int32)), False),
+    (periodic, 1, 32, (numbers(32, 301), numbers(32)), False),
+    (segments, 1, 64, (np.cumsum(np.arange(65), dtype=np.int32) - 40, numbers(2100), numbers(64)), False),
     (count_threads, (2, 18), (8, 4), (numbers(300), np.zeros((72, 16), np.int64), np.zeros(1, np.int32)), True),
 ]
 
@@ -244,16 +259,58 @@ def test_specialisation_can_be_turned_off(monkeypatch):
     assert (list(out), variants(kernel)) == ([6, 6], [])
 
 
-def test_a_hot_kernel_is_recompiled_and_rounds_as_before(monkeypatch, target):
+@pytest.fixture
+def by_itself(monkeypatch, target):
     if target != "cuda":
         pytest.skip("only CUDA compiles hot variants by itself")
     monkeypatch.delenv("KEELBACK_SPECIALIZE", raising=False)
-    kernel, rng = cuda.jit(matmul), np.random.default_rng(0)
-    a, b = (cuda.to_device(rng.random((1024, 1024), np.float32)) for _ in range(2))
-    first, later = (np.zeros((1024, 1024), np.float32) for _ in range(2))
-    kernel[(64, 64), (16, 16)](a, b, first)
-    assert [variant["hot"] for variant in variants(kernel)] == [False]
+    monkeypatch.setenv("KEELBACK_CACHE", "0")
+
+
+def product(kernel, size):
+    rng, out = np.random.default_rng(0), np.zeros((size, size), np.float32)
+    kernel[(size // 16, size // 16), (16, 16)](*(rng.random((size, size), np.float32) for _ in range(2)), out)
     _native.wait_for_hot_variants()
-    kernel[(64, 64), (16, 16)](a, b, later)
+    return out
+
+
+def heat(kernel):
+    return [variant["hot"] for variant in variants(kernel)]
+
+
+def test_a_hot_kernel_is_recompiled_and_rounds_as_before(by_itself):
+    kernel = cuda.jit(matmul)
+    product(kernel, 16)
+    first = product(kernel, 1024)
+    assert heat(kernel) == [False]
+    np.testing.assert_array_equal(first, product(kernel, 1024))
     assert [variant["rearranged"] for variant in variants(kernel)] == [True, False]
-    np.testing.assert_array_equal(first, later)
+
+
+def test_few_threads_with_long_loops_start_hot(by_itself):
+    kernel, plain = cuda.jit(matmul), cuda.jit(opt=False)(matmul)
+    np.testing.assert_allclose(product(kernel, 128), product(plain, 128), rtol=1e-5)
+    assert heat(kernel) == [True]
+    np.testing.assert_allclose(product(kernel, 32), product(plain, 32), rtol=1e-5)
+    assert heat(kernel) == [True, False]
+
+
+def test_a_hot_start_leaves_a_variant_for_other_sizes_in_the_cache(by_itself, monkeypatch, tmp_path):
+    monkeypatch.setenv("KEELBACK_CACHE", str(tmp_path))
+    product(cuda.jit(matmul), 128)
+    later = cuda.jit(matmul)
+    product(later, 144)
+    assert heat(later) == [False]
+    assert not later.stats.cache_misses
+
+
+@pytest.mark.parametrize(("tasks", "size"), [(100, 256), (5000, 256), (700, 1024)])
+def test_forall_keeps_few_tasks_in_one_block(by_itself, tasks, size):
+    @cuda.jit
+    def block_sizes(out):
+        if cuda.grid(1) < out.size:
+            out[cuda.grid(1)] = cuda.blockDim.x
+
+    out = np.zeros(tasks, np.int32)
+    block_sizes.forall(tasks)(out)
+    assert set(out) == {size}

@@ -2,7 +2,8 @@
 //!
 //! The first launch compiles a variant for facts that seldom change: sizes fit 32 bits, arrays do not overlap. A launch
 //! that breaks them gets a variant that promises less, and after a few such the general code. Once a kernel has run
-//! much, another thread compiles a *hot* variant for its exact sizes; no launch waits for that.
+//! much, another thread compiles a *hot* variant for its exact sizes; no launch waits for that. A large first launch of
+//! a few threads with long loops starts with the hot variant instead.
 
 mod background;
 mod observe;
@@ -13,9 +14,8 @@ use std::time::{Duration, Instant};
 
 pub use background::wait_for_hot_variants;
 use keelback_dialects::kern;
-use keelback_ir::{Dominance, Module, Rewriter};
-use keelback_passes::analysis::Loops;
-use keelback_passes::speed::Facts;
+use keelback_ir::{Module, Rewriter};
+use keelback_passes::speed::{Facts, LoopProfile};
 use keelback_runtime::{Device, JitOptions, LaunchConfig, Target};
 use observe::{Checks, Parameters};
 
@@ -106,6 +106,10 @@ impl Variant {
     pub fn compile_time(&self) -> Duration {
         self.compile_time
     }
+
+    fn local_bytes(&self) -> u32 {
+        self.program.kernel().attributes().local_bytes_per_thread
+    }
 }
 
 /// What [`Variants::find`] gives.
@@ -123,6 +127,9 @@ pub trait Generate: Clone + Send + 'static {
 
     /// With `for_later`, the result is loaded in the middle of later launches, so it should be quick to load.
     fn generate(&self, module: Module, for_later: bool) -> Result<Artifact, Self::Error>;
+
+    /// Whether the module's code is in the disk cache. `None` if there is no cache.
+    fn is_cached(&self, module: Module) -> Option<bool>;
 }
 
 type Compiled = (Facts, Artifact, Duration);
@@ -134,7 +141,7 @@ pub struct Variants {
     device: Device,
     jit: JitOptions,
     parameters: Parameters,
-    thread_weight: u64,
+    loops: LoopProfile,
     rough: [OnceLock<Variant>; MOST_VARIANTS],
     hot: [OnceLock<Variant>; MOST_VARIANTS],
     /// How many more threads may run in rough variants before a hot one is compiled.
@@ -154,15 +161,10 @@ impl Variants {
     /// For a kernel that is just past type inference. `None` if it is to have no variants.
     pub fn new(module: &Module, options: &Options, device: Device, jit: &JitOptions) -> Option<Variants> {
         let mode = Mode::of(module, options, device)?;
-        let depth = |function| {
-            let loops = Loops::new(module, &Dominance::new(module, module.regions(function)[0]));
-            loops.inner_first().iter().map(|inner| inner.depth).max()
-        };
-        let depth = module.functions(module.root()).into_iter().filter_map(depth).max().unwrap_or(0);
         Some(Variants {
             mode,
             parameters: Parameters::new(kern::signature(module, kern::entry_function(module)?)?),
-            thread_weight: LOOP_WEIGHTS[depth.min(LOOP_WEIGHTS.len() - 1)],
+            loops: LoopProfile::of(module),
             module: module.clone(),
             device,
             jit: jit.clone(),
@@ -211,7 +213,12 @@ impl Variants {
     }
 
     fn work(&self, config: &LaunchConfig) -> u64 {
-        config.blocks().saturating_mul(config.threads_per_block() * self.thread_weight).min(u64::from(u32::MAX))
+        let weight = LOOP_WEIGHTS[self.loops.depth.min(LOOP_WEIGHTS.len() - 1)];
+        config.blocks().saturating_mul(config.threads_per_block() * weight).min(u64::from(u32::MAX))
+    }
+
+    fn busy_threads(&self) -> i64 {
+        BUSY_THREADS * i64::from(self.device.info().multiprocessors)
     }
 
     /// Compiles or loads what the launch needs, and gives its variant, or `None` for the general code.
@@ -227,16 +234,24 @@ impl Variants {
         if self.delivery.has_come.swap(false, Ordering::Acquire) {
             let compiled = self.delivery.compiled.lock().unwrap_or_else(PoisonError::into_inner).take();
             // The rough variant goes on serving if the hot one cannot be had.
-            _ = compiled.map(|compiled| self.add_hot(compiled, config));
+            _ = compiled.map(|compiled| self.load(compiled).map(|hot| self.add_hot(hot, config)));
             self.fuel.store(HOT_THREADS << (3 * tried.len()), Ordering::Relaxed);
         }
         let is_cold = |variant: &Variant| variant.facts.hot.is_none();
         if self.mode == Mode::Eager && tried.len() < MOST_VARIANTS && self.matching(config, slots).is_none_or(is_cold) {
             let facts = self.hot_facts(&mut tried, config, slots);
-            self.add_hot(compile(self.module.clone(), facts, generator, false)?, config)?;
+            self.add_hot(self.load(compile(self.module.clone(), facts, generator, false)?)?, config);
         }
-        // A first launch that is hot by itself has both variants compiled side by side.
-        if self.matching(config, slots).is_none_or(is_cold) && self.fuel.load(Ordering::Relaxed) <= self.work(config) {
+        // A few threads with loops may go through a large array.
+        let work = self.work(config).max(if self.loops.depth > 0 { self.parameters.most_items(slots) } else { 0 });
+        let has_run_much = || self.fuel.load(Ordering::Relaxed) <= work;
+        let is_first = tried.is_empty() && self.all().next().is_none();
+        let has_few_threads = config.blocks().saturating_mul(config.threads_per_block()) < self.busy_threads() as u64;
+        if is_first && has_few_threads && self.loops.is_mostly_loads && has_run_much() {
+            self.start_hot(&mut tried, (config, slots), generator)?;
+        }
+        // Any other first launch that is hot by itself has both variants compiled side by side.
+        if self.matching(config, slots).is_none_or(is_cold) && has_run_much() {
             self.fuel.store(u64::MAX, Ordering::Relaxed);
             if tried.iter().any(|facts| self.parameters.checks(facts).hold(config, slots)) {
                 // Its hot variant was not worth keeping, but that of another shape may be.
@@ -251,14 +266,48 @@ impl Variants {
                 });
             }
         }
-        if self.matching(config, slots).is_none()
-            && let Some(free) = self.rough.iter().find(|place| place.get().is_none())
-        {
+        if self.matching(config, slots).is_none() {
+            self.add_rough((config, slots), generator)?;
+        }
+        Ok(self.loaded(config, slots))
+    }
+
+    /// Has the first launch wait for a hot variant in place of a rough one, unless that is in the cache. Few threads
+    /// with long loops need its deep batches to keep memory busy, and as they are not merged, it is quick to compile.
+    fn start_hot<G: Generate>(
+        &self,
+        tried: &mut Vec<Facts>,
+        launch @ (config, slots): (&LaunchConfig, &[u64]),
+        generator: &G,
+    ) -> Result<(), G::Error> {
+        let rough = with_facts(self.module.clone(), &self.parameters.observe_roughly(config, slots));
+        let is_cached = generator.is_cached(rough.clone());
+        if is_cached == Some(true) {
+            return Ok(());
+        }
+        let facts = self.hot_facts(tried, config, slots);
+        self.fuel.store(HOT_THREADS << 3, Ordering::Relaxed);
+        // The rough variant serves if the hot one cannot be had, and reports any error that is the kernel's.
+        let Ok(hot) = compile(self.module.clone(), facts, generator, false) else { return Ok(()) };
+        let Ok(hot) = self.load(hot) else { return Ok(()) };
+        if hot.local_bytes() > 0 {
+            self.add_rough(launch, generator)?;
+        } else if is_cached.is_some() {
+            // A later process may have other sizes.
+            let generator = generator.clone();
+            background::spawn(move || drop(generator.generate(rough, true)));
+        }
+        self.add_hot(hot, config);
+        Ok(())
+    }
+
+    fn add_rough<G: Generate>(&self, (config, slots): (&LaunchConfig, &[u64]), generator: &G) -> Result<(), G::Error> {
+        if let Some(free) = self.rough.iter().find(|place| place.get().is_none()) {
             let earlier = self.rough.iter().map_while(OnceLock::get).map(Variant::facts);
             let facts = earlier.fold(self.parameters.observe_roughly(config, slots), observe::join);
             _ = free.set(self.load(compile(self.module.clone(), facts, generator, false)?)?);
         }
-        Ok(self.loaded(config, slots))
+        Ok(())
     }
 
     /// A new shape gets exact facts, but an integer argument that has been seen to change stays a variable. The last
@@ -267,23 +316,19 @@ impl Variants {
         let (exact, is_last) = (self.parameters.observe(config, slots), tried.len() + 1 == MOST_VARIANTS);
         let related = tried.iter().filter(|earlier| is_last || observe::have_one_shape(earlier, &exact));
         let mut facts = related.fold(exact.clone(), observe::join);
-        let busy = BUSY_THREADS * i64::from(self.device.info().multiprocessors);
-        facts.hot = Some(if self.mode == Mode::Eager { 1 } else { busy });
+        facts.hot = Some(if self.mode == Mode::Eager { 1 } else { self.busy_threads() });
         tried.push(facts.clone());
         facts
     }
 
     /// One that needs more registers than it can have would be slower, or fail to launch.
-    fn add_hot(&self, compiled: Compiled, config: &LaunchConfig) -> keelback_runtime::Result<()> {
-        let (variant, spilled) =
-            (self.load(compiled)?, |it: &Variant| it.program.kernel().attributes().local_bytes_per_thread);
-        let spills = self.rough[0].get().is_some_and(|rough| spilled(&variant) > spilled(rough));
+    fn add_hot(&self, variant: Variant, config: &LaunchConfig) {
+        let spills = self.rough[0].get().is_some_and(|rough| variant.local_bytes() > rough.local_bytes());
         if let Some(free) =
             self.hot.iter().find(|place| place.get().is_none()).filter(|_| !spills && variant.program.fits(config))
         {
             _ = free.set(variant);
         }
-        Ok(())
     }
 
     fn load(&self, (facts, artifact, compile_time): Compiled) -> keelback_runtime::Result<Variant> {
@@ -293,13 +338,14 @@ impl Variants {
     }
 }
 
-fn compile<G: Generate>(
-    mut module: Module,
-    facts: Facts,
-    generator: &G,
-    for_later: bool,
-) -> Result<Compiled, G::Error> {
-    let (started, entry) = (Instant::now(), kern::entry_function(&module).expect("the module has a kernel"));
+fn with_facts(mut module: Module, facts: &Facts) -> Module {
+    let entry = kern::entry_function(&module).expect("the module has a kernel");
     facts.write(&mut Rewriter::new(&mut module), entry);
-    Ok((facts, generator.generate(module, for_later)?, started.elapsed()))
+    module
+}
+
+fn compile<G: Generate>(module: Module, facts: Facts, generator: &G, for_later: bool) -> Result<Compiled, G::Error> {
+    let started = Instant::now();
+    let artifact = generator.generate(with_facts(module, &facts), for_later)?;
+    Ok((facts, artifact, started.elapsed()))
 }

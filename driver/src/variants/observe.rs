@@ -157,6 +157,11 @@ impl Parameters {
         facts
     }
 
+    /// How many items the largest array has.
+    pub(super) fn most_items(&self, slots: &[u64]) -> u64 {
+        self.arrays.iter().map(|array| slots[array.slot - 2]).max().unwrap_or(0)
+    }
+
     pub(super) fn checks(&self, facts: &Facts) -> Checks {
         let range = |(quantity, source): &(Quantity, Source)| Some((*source, *facts.ranges.get(quantity)?));
         let array =

@@ -5,6 +5,7 @@
 
 mod addresses;
 mod batch;
+mod cost;
 mod counted;
 mod facts;
 mod fuse;
@@ -25,6 +26,7 @@ mod unroll;
 
 pub use addresses::NarrowAddresses;
 pub use batch::BatchIterations;
+pub use cost::LoopProfile;
 pub use facts::{AssumeFacts, Facts, Quantity, Shape};
 pub use fuse::FuseMultiplyAdd;
 pub use gather::GatherLoads;

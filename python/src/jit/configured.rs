@@ -146,10 +146,12 @@ impl Configured {
         };
 
         let (specialization, queue) = (route.specialization.bind(py), arrays.queue());
-        let general = || Specialization::on(specialization, queue.device());
         let (grid, block) = match self.shape {
             Shape::Fixed(grid, block) => (grid, block),
-            Shape::Tasks(tasks) => blocks_for(tasks, general()?.best_block_size(py, self.sharedmem)?.into()),
+            Shape::Tasks(tasks) => blocks_for(
+                tasks,
+                Specialization::block_size(specialization, queue.device(), tasks, self.sharedmem)?.into(),
+            ),
         };
         let config = LaunchConfig::from_sizes(&grid, &block).or_raise(py)?.with_dynamic_shared_bytes(self.sharedmem);
         let (threads, bound) = (config.threads_per_block(), specialization.get().max_threads());

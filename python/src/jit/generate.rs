@@ -3,7 +3,7 @@
 use std::sync::RwLock;
 
 use keelback::codegen::cuda::Arch;
-use keelback::{Artifact, Cache, Compilation, Options, Stage};
+use keelback::{Artifact, Cache, CacheKey, Compilation, Options, Stage};
 use keelback_ir::{Diagnostic, Module};
 use keelback_runtime::cuda::{self, Input, InputKind};
 use keelback_runtime::{Device, JitOptions, Target};
@@ -90,14 +90,21 @@ impl Generator {
         })
     }
 
+    fn key_of(&self, compilation: &Compilation<'_>) -> CacheKey {
+        let driver = (self.device.target() == Target::Cuda).then(|| cuda::driver_version().ok());
+        compilation.cache_key().with((self.device.info().compute_capability, driver, &self.jit, self.links.is_empty()))
+    }
+
+    /// `None` if there is no cache.
+    pub(super) fn is_cached(&self, module: Module) -> Option<bool> {
+        let cache = self.cache.as_ref()?;
+        Some(cache.get(self.key_of(&typing::resume(module, &self.options).ok()?)).is_some())
+    }
+
     /// `module` is just past type inference. Call this without the GIL, on any thread.
     pub(super) fn generate(&self, module: Module) -> Result<Generated, Failure> {
         let mut compilation = typing::resume(module, &self.options).map_err(Failure::Compiler)?;
-        let entry = self.cache.as_ref().map(|cache| {
-            let driver = (self.device.target() == Target::Cuda).then(|| cuda::driver_version().ok());
-            let device = (self.device.info().compute_capability, driver, &self.jit, self.links.is_empty());
-            (cache, compilation.cache_key().with(device))
-        });
+        let entry = self.cache.as_ref().map(|cache| (cache, self.key_of(&compilation)));
         let cached = entry.and_then(|(cache, key)| cache.get(key));
         let was_cached = cached.is_some();
         let artifact = cached.map_or_else(|| compilation.artifact(), Ok).map_err(Failure::Compiler)?;

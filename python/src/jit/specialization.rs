@@ -1,11 +1,12 @@
 //! A function compiled for one signature, and its code on each device.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use keelback::{KernelError, Program, Stage};
 use keelback_dialects::{Const, FunctionOptions, Signature, kern, py};
 use keelback_runtime::cuda::{self, Input, InputKind};
-use keelback_runtime::{Device, KernelAttributes, LaunchConfig, Stream};
+use keelback_runtime::{Device, KernelAttributes, LaunchConfig, Stream, Target};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -19,6 +20,9 @@ use crate::errors::waiting;
 use crate::launch::PyCodeModule;
 use crate::live::Live;
 use crate::{config, device, link, types};
+
+/// Every kernel can have so many threads in a block, whatever its registers, and they can fill any GPU.
+const USUAL_BLOCK: u32 = 256;
 
 /// The values of a dispatcher's `overloads`.
 #[pyclass(frozen, weakref, module = "keelback.cuda.dispatcher")]
@@ -37,6 +41,7 @@ pub(super) struct Specialization {
     cache_outcomes: [AtomicU32; 2],
     /// Whether the next launch is to be written as a bundle.
     pub(super) wants_bundle: AtomicBool,
+    suits_any_block: OnceLock<bool>,
 }
 
 pub(super) struct Loaded {
@@ -48,7 +53,7 @@ pub(super) struct Loaded {
 }
 
 impl Loaded {
-    pub(super) fn best_block_size(&self, py: Python<'_>, shared_bytes: u32) -> PyResult<u32> {
+    fn best_block_size(&self, py: Python<'_>, shared_bytes: u32) -> PyResult<u32> {
         let known = self.best_block_size.load(Relaxed);
         if shared_bytes == 0 && known > 0 {
             return Ok(known);
@@ -90,6 +95,7 @@ impl Specialization {
             loaded: devices.iter().map(|_| PyOnceLock::new()).collect(),
             choosers: devices.iter().map(|_| PyOnceLock::new()).collect(),
             cache_outcomes: Default::default(),
+            suits_any_block: OnceLock::new(),
             wants_bundle: super::debug::bundle_folder().is_some().into(),
         })
     }
@@ -116,6 +122,31 @@ impl Specialization {
             return Ok(variant.program());
         }
         Ok(&Self::on(this, device)?.program)
+    }
+
+    /// The size of `forall`'s blocks. To ask the driver takes the general code, which a launch seldom needs otherwise.
+    #[inline]
+    pub(super) fn block_size(this: &Bound<'_, Self>, device: Device, tasks: i64, shared_bytes: u32) -> PyResult<u32> {
+        // A program may count on few tasks being one block.
+        let could_be_one_block = (i64::from(USUAL_BLOCK) + 1..=1024).contains(&tasks);
+        if device.target() == Target::Cuda
+            && shared_bytes == 0
+            && !could_be_one_block
+            && this.get().suits_any_block(this.py())
+        {
+            return Ok(USUAL_BLOCK);
+        }
+        Self::on(this, device)?.best_block_size(this.py(), shared_bytes)
+    }
+
+    fn suits_any_block(&self, py: Python<'_>) -> bool {
+        *self.suits_any_block.get_or_init(|| {
+            let module = &self.typed.module;
+            let has = |def| !module.find_all(module.root(), def).is_empty();
+            let cooperates =
+                [&kern::BARRIER, &kern::BARRIER_REDUCE, &kern::GRID_BARRIER, &kern::PTX].into_iter().any(has);
+            !cooperates && self.max_threads() == u32::MAX && self.links.bind(py).is_empty()
+        })
     }
 
     fn take_note(&self, py: Python<'_>, generated: &Generated) -> PyResult<()> {

@@ -38,6 +38,10 @@ impl Generate for Recording {
         self.1.lock().unwrap_or_else(PoisonError::into_inner).extend((!for_later).then_some(generated));
         Ok(artifact)
     }
+
+    fn is_cached(&self, module: Module) -> Option<bool> {
+        self.0.is_cached(module)
+    }
 }
 
 /// Returns once no hot variant is being compiled. The next launch of each kernel then loads its own.
