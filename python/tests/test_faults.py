@@ -116,6 +116,46 @@ def test_memory_stays_flat(run_python):
     assert by_kernels < 6 << 20
 
 
+def test_views_leave_nothing_behind(run_python):
+    script = """
+        import sys
+        from keelback import cuda
+
+        def blocks_after(count):
+            for _ in range(count):
+                a[1:]
+            return sys.getallocatedblocks()
+
+        a = cuda.device_array(8)
+        before = blocks_after(100)
+        print(blocks_after(10_000) - before)
+    """
+    assert int(run_python(script).stdout) < 100
+
+
+def test_the_collector_may_run_while_an_object_is_made(run_python):
+    script = """
+        import gc
+        import numpy as np
+        from keelback import cuda
+
+        a = cuda.to_device(np.arange(8))
+        gc.set_threshold(1)
+        made = [(a[1:], cuda.In(a), a.gpu_data, cuda.jit(lambda: None)[1, 1], cuda.device_array(1)) for _ in range(300)]
+        print(made[-1][0][0])
+    """
+    assert run_python(script).stdout == "1\n"
+
+
+def test_a_cycle_through_an_arrays_attribute_is_collected():
+    a = cuda.device_array(8)
+    a.itself = a
+    alive = weakref.ref(a)
+    del a
+    gc.collect()
+    assert alive() is None
+
+
 SPIN = """
 import numpy as np
 from keelback import cuda

@@ -18,8 +18,9 @@ pub(crate) struct DeviceArray {
     pub(crate) view: ArrayView,
     /// Equal to the view's element, but perhaps spelled otherwise, as `numpy.record` is.
     pub(super) dtype: Py<PyAny>,
-    /// Keeps the memory alive.
-    pub(super) owner: Py<PyAny>,
+    /// Keeps the memory alive. It must be an `Option`: Python 3.11 can run the collector while it gives a new array its
+    /// `__dict__`, and the fields are then still zero.
+    pub(super) owner: Option<Py<PyAny>>,
     /// Used when an operation names no stream.
     pub(super) stream: StreamArgument,
 }
@@ -79,9 +80,10 @@ impl DeviceNDArray {
         dtype: &Bound<'_, PyAny>,
         stream: StreamArgument,
         gpu_data: Option<&Bound<'_, PyAny>>,
-    ) -> PyResult<(Self, DeviceArray)> {
+    ) -> PyResult<PyClassInitializer<Self>> {
         let dtype = as_dtype(dtype)?;
-        Ok((Self, DeviceArray::build(layout_of(shape, strides, &dtype, "C")?, &dtype, stream, gpu_data)?))
+        let array = DeviceArray::build(layout_of(shape, strides, &dtype, "C")?, &dtype, stream, gpu_data)?;
+        Ok(PyClassInitializer::from(array).add_subclass(Self))
     }
 }
 
@@ -93,12 +95,12 @@ impl DeviceRecord {
         dtype: &Bound<'_, PyAny>,
         stream: StreamArgument,
         gpu_data: Option<&Bound<'_, PyAny>>,
-    ) -> PyResult<(Self, DeviceArray)> {
+    ) -> PyResult<PyClassInitializer<Self>> {
         let dtype = as_dtype(dtype)?;
         let layout = Layout::contiguous(Dims::new(), Element::of(&dtype)?.itemsize.into(), Order::C);
         let mut record = DeviceArray::build(layout, &dtype, stream, gpu_data)?;
         record.view.key.is_record = true;
-        Ok((Self, record))
+        Ok(PyClassInitializer::from(record).add_subclass(Self))
     }
 }
 
@@ -117,7 +119,7 @@ impl DeviceArray {
         let memory = memory::allocate_for_array(py, device, layout.span())?;
         let address = memory.get().address.wrapping_add_signed(-layout.extents().0);
         let view = ArrayView::new(memory.get().device, address, layout, element);
-        Ok(Self { view, dtype: dtype.clone().unbind(), owner: memory.into_any().unbind(), stream })
+        Ok(Self { view, dtype: dtype.clone().unbind(), owner: Some(memory.into_any().unbind()), stream })
     }
 
     fn build(
@@ -130,24 +132,23 @@ impl DeviceArray {
         let memory = MemoryPointer::of(memory)?;
         memory.get().check_holds(layout.extents().1 as usize)?;
         let view = ArrayView::new(memory.get().device, memory.get().address, layout, Element::of(dtype)?);
-        Ok(Self { view, dtype: dtype.clone().unbind(), owner: memory.into_any().unbind(), stream })
+        Ok(Self { view, dtype: dtype.clone().unbind(), owner: Some(memory.into_any().unbind()), stream })
     }
 
     pub(super) fn into_object(self, py: Python<'_>) -> PyResult<Bound<'_, DeviceArray>> {
         match self.view.key.is_record {
-            true => Ok(Bound::new(py, (DeviceRecord, self))?.into_super()),
-            false => Ok(Bound::new(py, (DeviceNDArray, self))?.into_super()),
+            true => Ok(Bound::new(py, PyClassInitializer::from(self).add_subclass(DeviceRecord))?.into_super()),
+            false => Ok(Bound::new(py, PyClassInitializer::from(self).add_subclass(DeviceNDArray))?.into_super()),
         }
+    }
+
+    fn owner(&self, py: Python<'_>) -> Option<Py<PyAny>> {
+        self.owner.as_ref().map(|owner| owner.clone_ref(py))
     }
 
     /// Another array on the same memory.
     pub(super) fn sharing(&self, py: Python<'_>, view: ArrayView) -> Self {
-        Self {
-            view,
-            dtype: self.dtype.clone_ref(py),
-            owner: self.owner.clone_ref(py),
-            stream: self.stream.clone_ref(py),
-        }
+        Self { view, dtype: self.dtype.clone_ref(py), owner: self.owner(py), stream: self.stream.clone_ref(py) }
     }
 
     pub(super) fn with_layout<'py>(&self, py: Python<'py>, layout: Layout) -> PyResult<Bound<'py, DeviceArray>> {
@@ -262,11 +263,9 @@ impl DeviceArray {
     #[getter]
     fn gpu_data<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, MemoryPointer>> {
         let (address, size) = (self.view.address, self.view.layout.extents().1 as usize);
-        match self.owner.bind(py).cast::<MemoryPointer>() {
-            Ok(whole) if (whole.get().address, whole.get().size) == (address, size) => Ok(whole.clone()),
-            _ => {
-                Bound::new(py, MemoryPointer::borrowed(self.view.device, address, size, Some(self.owner.clone_ref(py))))
-            }
+        match self.owner.as_ref().and_then(|owner| owner.bind(py).cast::<MemoryPointer>().ok()) {
+            Some(whole) if (whole.get().address, whole.get().size) == (address, size) => Ok(whole.clone()),
+            _ => Bound::new(py, MemoryPointer::borrowed(self.view.device, address, size, self.owner(py))),
         }
     }
 

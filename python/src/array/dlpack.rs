@@ -391,7 +391,7 @@ pub(super) fn from_dlpack<'py>(obj: &Bound<'py, PyAny>, stream: StreamArgument) 
     }
     match import(obj, &stream.on(py, device::current(py)?)?)? {
         Imported::Device(view, owner) => {
-            DeviceArray { dtype: view.key.element.dtype(py)?.unbind(), view, owner: owner.unbind(), stream }
+            DeviceArray { dtype: view.key.element.dtype(py)?.unbind(), view, owner: Some(owner.unbind()), stream }
                 .into_object(py)
         }
         Imported::Host => Err(PyBufferError::new_err("the array is in host memory; copy it with cuda.to_device")),

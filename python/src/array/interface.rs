@@ -103,8 +103,13 @@ pub(super) fn from_cuda_array_interface<'py>(
     {
         stream.call_method0(py, intern!(py, "synchronize"))?;
     }
-    DeviceArray { dtype: view.key.element.dtype(py)?.unbind(), view, owner, stream: StreamArgument(stream) }
-        .into_object(py)
+    DeviceArray {
+        dtype: view.key.element.dtype(py)?.unbind(),
+        view,
+        owner: Some(owner),
+        stream: StreamArgument(stream),
+    }
+    .into_object(py)
 }
 
 /// A device array on the memory of `obj`, which has `__cuda_array_interface__`. Nothing is copied.

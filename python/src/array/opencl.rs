@@ -156,7 +156,7 @@ pub(super) fn from_pyopencl<'py>(
         waiting(py, || ours.wait_for(&theirs))?;
     }
     // A pool of PyOpenCL's reuses the buffer once `data` goes.
-    let owner = (memory, data).into_pyobject(py)?.into_any().unbind();
+    let owner = Some((memory, data).into_pyobject(py)?.into_any().unbind());
     DeviceArray { view, dtype: dtype.unbind(), owner, stream }.into_object(py)
 }
 
