@@ -277,6 +277,8 @@ def test_decorator_errors():
         cuda.jit(argtypes=[])
     with pytest.raises(ValueError, match="Got 4 launch bounds"):
         cuda.jit(launch_bounds=(1, 2, 3, 4))
+    with pytest.raises(ValueError, match="max_registers must be a count"):
+        cuda.jit(max_registers=-1)
     with pytest.warns(errors.NumbaInvalidConfigWarning):
         cuda.jit(debug=True)
 
@@ -430,3 +432,17 @@ def test_numbas_types_helpers_and_errors(run_python):
             raise SystemExit("no error")
         """
     )
+
+
+@pytest.mark.parametrize("device", [False, True])
+def test_a_function_may_have_the_name_of_the_error_record(device):
+    def keelback_error(a):
+        if a[0]:
+            raise KeyError("set")
+
+    keelback_error.__qualname__ = "keelback_error"
+    named = cuda.jit(device=device, debug=True, opt=False)(keelback_error)
+    kernel = cuda.jit(debug=True, opt=False)(lambda a: named(a)) if device else named
+    kernel[1, 1](np.zeros(1))
+    with pytest.raises(KeyError, match="set"):
+        kernel[1, 1](np.ones(1))

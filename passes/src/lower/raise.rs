@@ -55,11 +55,24 @@ impl Pass for LowerRaise {
         if !sites.is_empty() {
             let checked = kernel.is_some_and(|kernel| FunctionOptions::read(ir, kernel).checked);
             LaunchInfo::update(ir, |info| (info.raise_sites, info.checked) = (sites, checked));
+            vacate_record_name(ir, root);
             let (body, size) = (ir.body(), LaunchInfo::read(ir).error_record_bytes().unwrap_or(0) as i64);
             let record = ir.at_start(body).build(&kern::GLOBAL).attr("sym_name", ERROR_RECORD).attr("space", "global");
             record.attr("size", size).attr("alignment", 8).create();
         }
         Ok(())
+    }
+}
+
+/// Renames a function of the user's that has the record's name.
+fn vacate_record_name(ir: &mut Rewriter, root: Op) {
+    let Some(function) = ir.symbol(root, ERROR_RECORD) else { return };
+    let name = ir.unique_symbol(ERROR_RECORD);
+    ir.set_attr(function, "sym_name", &*name);
+    for op in ir.walk(root) {
+        if ir.str_attr(op, "callee") == Some(ERROR_RECORD) {
+            ir.set_attr(op, "callee", Attr::symbol(&name));
+        }
     }
 }
 

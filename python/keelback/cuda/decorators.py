@@ -88,6 +88,8 @@ def jit(
     inline = {True: "always", False: "never"}.get(inline, inline)
     if inline not in ("always", "never") and not callable(inline):
         raise ValueError(f"inline must be 'always', 'never' or a function, not {inline!r}")
+    if max_registers is not None and not 0 <= operator.index(max_registers) < 2**31:
+        raise ValueError(f"max_registers must be a count of registers, not {max_registers}")
     options = checked_options(debug, opt, lineinfo, launch_bounds) | {
         "device": device,
         "inline": inline,
