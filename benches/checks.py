@@ -11,6 +11,7 @@ import re
 import subprocess
 import sys
 import time
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -72,6 +73,7 @@ def idle_share(name: str) -> float:
 
 
 if __name__ == "__main__":
+    warnings.filterwarnings("ignore", "Grid size")
     print(f"{'kernel':14} {'unchecked':>12} {'checked':>12} {'ratio':>6}   idle passes' share of compiling")
     for name, launch in launches().items():
         plain, checked = (best_time(name, launch, checked) * 1e3 for checked in (False, True))
