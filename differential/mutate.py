@@ -32,6 +32,7 @@ def builtins() -> list[str]:
         "`math`": "math.",
         "NumPy": "np.",
         "Numbers": ".",
+        "Strings": ".",
         "Arrays": ".",
         "`cuda.atomic`": "cuda.atomic.",
     }
@@ -39,7 +40,7 @@ def builtins() -> list[str]:
     names = []
     for row, cell in re.findall(r"^\| (\S+) \| (.*) \|$", table, re.MULTILINE):
         words = re.findall(r"\w[\w.]*", " ".join(re.findall("`(.*?)`", cell)))
-        names += [owners.get(row, "cuda.") + word.removeprefix("cuda.") for word in words]
+        names += [owners.get(row, "cuda.") + word.removeprefix("cuda.") for word in words if word != "in"]
     return [*names, "np.add", "np.log2", "np.maximum", "np.invert", "cmath.sqrt", "cuda.fp16.hfma", "operator.setitem"]
 
 

@@ -72,12 +72,13 @@ impl Cache {
         Cache { folder: folder.into() }
     }
 
-    /// `KEELBACK_CACHE`, else `keelback` in `parent` or in the user's cache folder. `None` if the variable is `0`.
+    /// `KEELBACK_CACHE`, else `keelback` in `parent` or in the user's cache folder. `None` if the variable says off.
     pub fn from_environment(parent: Option<PathBuf>) -> Option<Cache> {
         let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        match variable("KEELBACK_CACHE") {
-            Some(folder) => (folder.as_os_str() != "0").then(|| Cache::new(folder)),
-            None => {
+        match (keelback_runtime::switch("KEELBACK_CACHE"), variable("KEELBACK_CACHE")) {
+            (Some(false), _) => None,
+            (None, Some(folder)) => Some(Cache::new(folder)),
+            _ => {
                 let users = || variable("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
                 Some(Cache::new(parent.or_else(users)?.join("keelback")))
             }

@@ -32,6 +32,13 @@
 # RUN: keelback opt %s --stage typed --mlir-cse --mlir-print-op-generic --mlir-print-debuginfo | FileCheck %s --check-prefix=LOC
 # RUN: not keelback opt %s --stage ptx 2>&1 | FileCheck %s --check-prefix=LATE
 # LATE: error: passes run on the stages up to mlir
+
+# RUN: cp %s %t.py
+# RUN: not keelback compile %t.py -o %t.py 2>&1 | FileCheck %s --check-prefix=SPARED
+# RUN: not keelback opt %t.py -o %t.py 2>&1 | FileCheck %s --check-prefix=SPARED
+# RUN: not keelback explore %t.py -o %t.py 2>&1 | FileCheck %s --check-prefix=SPARED
+# RUN: diff %s %t.py
+# SPARED: error: the output would overwrite the input
 from numba import cuda
 
 

@@ -63,7 +63,7 @@ def test_a_cached_kernel_still_raises(target):
 
 
 def test_where_it_is(folder, tmp_path, monkeypatch):
-    monkeypatch.setenv("KEELBACK_CACHE", "0")
+    monkeypatch.setenv("KEELBACK_CACHE", "Off")
     assert launch() == launch() == (7, False) and not folder.exists()
     monkeypatch.delenv("KEELBACK_CACHE")
     for variable in ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR"):

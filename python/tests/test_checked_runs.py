@@ -337,7 +337,7 @@ def test_sound_idioms_raise_no_alarm():
 
 @pytest.mark.cpu
 def test_off_by_default(monkeypatch):
-    monkeypatch.setenv("KEELBACK_CHECK", "0")
+    monkeypatch.setenv("KEELBACK_CHECK", "false")
 
     @cuda.jit
     def kernel(x):

@@ -44,7 +44,7 @@ pub use self::{
     pool::PoolStatistics,
     stream::Event,
     strided::{Axis, StridedCopy},
-    target::wants_checks,
+    target::{switch, wants_checks},
 };
 pub use device::{Device, DeviceInfo};
 pub use error::{Error, Result};

@@ -62,9 +62,18 @@ pub struct Choice {
     pub notice: Option<String>,
 }
 
+/// What an environment variable says, if it is a word for on or off.
+pub fn switch(variable: &str) -> Option<bool> {
+    match &*std::env::var(variable).ok()?.trim().to_ascii_lowercase() {
+        "1" | "on" | "true" | "yes" => Some(true),
+        "0" | "off" | "false" | "no" => Some(false),
+        _ => None,
+    }
+}
+
 /// Whether `KEELBACK_CHECK` asks for checked runs.
 pub fn wants_checks() -> bool {
-    std::env::var_os("KEELBACK_CHECK").is_some_and(|value| !value.is_empty() && value != "0")
+    switch("KEELBACK_CHECK").unwrap_or_else(|| std::env::var_os("KEELBACK_CHECK").is_some_and(|it| !it.is_empty()))
 }
 
 /// Takes `requested`, else `KEELBACK_TARGET`, else the CPU for checked runs, else the GPU, else the CPU. A target that

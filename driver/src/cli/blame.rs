@@ -88,6 +88,7 @@ impl Arguments {
 /// `program` is the name that this command was started by.
 pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments, program: &str) -> Result<()> {
     let mut input = Input::read(&arguments.file, &arguments.kernel)?;
+    input.spare_from(arguments.write_test.as_deref())?;
     if arguments.from > Stage::Typed || arguments.from != Stage::Py && input.is_python() {
         return usage(Err(Diagnostic::plain("--from names the stage of IR text, which is at most typed")));
     }

@@ -66,6 +66,7 @@ pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments)
     options.cuda.arch = arguments.arch.unwrap_or_default();
     let mut workbench = Workbench::new(compiler, console, watch, options)?;
     let input = Input::read(&arguments.file, &arguments.kernel)?;
+    input.spare_from(output.output.as_deref())?;
     if *from > Stage::Mlir.min(*emit) || *from != Stage::Py && input.is_python() {
         return refuse("--from names the stage of IR text, which is at most mlir and at most the stage to write");
     }

@@ -54,6 +54,7 @@ pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments)
     let pipeline = arguments.pass_pipeline.as_ref().map(|text| compiler.passes().parse(text, compiler.dialects()));
     let pipeline = usage(pipeline.transpose())?;
     let mut input = Input::read(&arguments.file, &arguments.kernel)?;
+    input.spare_from(arguments.output.as_deref())?;
     input.allow_unregistered = pipeline.is_some();
     if arguments.from > Stage::Mlir || arguments.from != Stage::Py && input.is_python() {
         return refuse("--from names the stage of IR text, which is at most mlir");

@@ -96,6 +96,15 @@ impl<'a> Input<'a> {
         names_python(self.source.name().as_ref()) || self.kernel.sig.is_some() || self.kernel.kernel.is_some()
     }
 
+    /// IR may be rewritten in place, but Python that a command replaced would be lost.
+    pub(super) fn spare_from(&self, output: Option<&Path>) -> Result<()> {
+        let (name, real) = (self.source.name(), |path: &Path| path.canonicalize().ok());
+        if self.is_python() && output.and_then(real).is_some_and(|output| Some(output) == real(name.as_ref())) {
+            return super::usage(Err(Diagnostic::plain(format!("the output would overwrite the input '{name}'"))));
+        }
+        Ok(())
+    }
+
     fn whole_text(&self) -> &str {
         self.source.text().unwrap_or_default()
     }

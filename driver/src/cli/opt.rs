@@ -108,6 +108,7 @@ pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments,
         )));
     }
     let mut input = Input::read(&arguments.file, &arguments.kernel)?;
+    input.spare_from(arguments.output.output.as_deref())?;
     input.allow_unregistered = arguments.allow_unregistered_dialect || arguments.run_reproducer;
     let mut options = Options { verify_each: true, remarks: arguments.verify_diagnostics, ..Options::default() };
     if arguments.run_reproducer {

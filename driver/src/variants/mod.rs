@@ -45,7 +45,7 @@ enum Mode {
 impl Mode {
     fn of(module: &Module, options: &Options, device: Device) -> Option<Mode> {
         let mode = match std::env::var("KEELBACK_SPECIALIZE").as_deref() {
-            Ok("0") => None,
+            _ if keelback_runtime::switch("KEELBACK_SPECIALIZE") == Some(false) => None,
             Ok("first") => Some(Mode::First),
             Ok("hot") => Some(Mode::Eager),
             _ => (device.target() == Target::Cuda).then_some(Mode::Normal),

@@ -71,7 +71,7 @@ impl Emitter<'_, '_> {
             (_, Some(object @ Const::Object(_))) => self.overload(object, &positional, &keywords)?.ok_or_else(|| {
                 let given = keelback_ir::text::Separated(positional.iter().map(Val::ty));
                 Diagnostic::plain(format!("'{object}' cannot be called in a kernel with ({given})")).with_note(
-                    "decorate it with @cuda.jit(device=True), or give it an overload for these types and this target",
+                    "it has no overload for these types and this target; a plain function needs @cuda.jit(device=True)",
                 )
             }),
             (ty, _) => refuse(format!("{ty} cannot be called like this")),

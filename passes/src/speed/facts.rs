@@ -128,10 +128,16 @@ impl FromStr for Facts {
             ["small", "apart", "hot"].contains(&name)
                 || Quantity::named(name).is_some_and(|it| facts.ranges.contains_key(&it))
         };
-        entries
-            .iter()
-            .find(|(name, _)| !is_known(name))
-            .map_or(Ok(facts.clone()), |(name, _)| Err(format!("'{name}' is no fact")))
+        if let Some((name, _)) = entries.iter().find(|(name, _)| !is_known(name)) {
+            return Err(format!("'{name}' is no fact"));
+        }
+        for (&quantity, range) in &facts.ranges {
+            let possible = Facts::default().range(quantity);
+            if range.most < possible.least || range.least > possible.most {
+                return Err(format!("'{quantity}' must lie between {} and {}", possible.least, possible.most));
+            }
+        }
+        Ok(facts)
     }
 }
 
@@ -152,7 +158,14 @@ impl AssumeFacts {
 impl Pass for AssumeFacts {
     fn run(&self, ir: &mut Rewriter, _: Op, _: &mut Context) -> keelback_ir::Result<()> {
         let kernel = kern::entry_function(ir).filter(|&entry| ir.attr(entry, kern::KERNEL).is_some());
-        self.facts.write(ir, kernel.ok_or_else(|| Diagnostic::plain("only a kernel has launch facts"))?);
+        let kernel = kernel.ok_or_else(|| Diagnostic::plain("only a kernel has launch facts"))?;
+        let count = ir.entry_block(kernel).map_or(0, |entry| ir.arguments(entry).len());
+        let measured = self.facts.ranges.keys().filter_map(|quantity| quantity.argument());
+        let listed = self.facts.small.iter().chain(&self.facts.apart).copied();
+        if let Some(position) = measured.chain(listed).find(|position| *position >= count) {
+            return Err(Diagnostic::plain(format!("a fact names arg{position}, which the kernel does not have")));
+        }
+        self.facts.write(ir, kernel);
         Ok(())
     }
 }
@@ -162,6 +175,13 @@ fn integers(attr: Option<&Attr>) -> Vec<i64> {
 }
 
 impl Quantity {
+    fn argument(self) -> Option<usize> {
+        match self {
+            Quantity::Grid(_) | Quantity::Block(_) => None,
+            Quantity::Value(at) | Quantity::Address(at) | Quantity::Extent(at, _) | Quantity::Stride(at, _) => Some(at),
+        }
+    }
+
     fn named(name: &str) -> Option<Quantity> {
         let (owner, part) = name.split_once('.').unwrap_or((name, ""));
         let number = |text: &str, prefix| text.strip_prefix(prefix)?.parse::<usize>().ok();

@@ -151,5 +151,5 @@ class Philox:
         """Integers from `low` to below `high`. Their probabilities differ by at most `2**-64`."""
         limits, low, high = np.iinfo(dtype), operator.index(low), operator.index(high)
         if not limits.min <= low < high <= limits.max + 1:
-            raise ValueError(f"{limits.dtype} has no integers from {low} to below {high}, or not all of them")
+            raise ValueError(f"the range from {low} to below {high} is empty, or does not fit {limits.dtype}")
         return self._fill(_integers, shape, dtype, np.uint64(low % 2**64), np.uint64(high - low - 1), stream)

@@ -143,9 +143,9 @@ def line(array: Any, stream: StreamLike, name: str = "the array", size: int | No
     """A device array that must have one dimension."""
     result = on_device(array, stream)
     if result.ndim != 1:
-        raise ValueError(f"{name} must have one dimension, but has shape {result.shape}")
+        raise ValueError(f"{name} must have one dimension, not shape {result.shape}")
     if size is not None and result.size != size:
-        raise ValueError(f"{name} must have {size} elements, but has {result.size}")
+        raise ValueError(f"{name} must have {size} elements, not {result.size}")
     return result
 
 

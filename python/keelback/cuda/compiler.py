@@ -40,6 +40,8 @@ def compile(
     options = checked_options(debug, opt, lineinfo, launch_bounds)
     options |= {"fastmath": fastmath, "fma": fma, "warn_float64": warn_float64, "forceinline": forceinline}
     name = (abi_info or {}).get("abi_name", function.__name__ if abi == "c" else None)
+    if isinstance(cc, int | float | str):
+        raise TypeError(f"cc must be a pair such as (9, 0), not {cc!r}")
     major, minor = cc or config.FORCE_CUDA_CC or config.CUDA_DEFAULT_PTX_CC
     return _native.compile_for_cuda(function, sig, options, (major, minor), abi if device else None, name, output)
 

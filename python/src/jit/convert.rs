@@ -33,7 +33,16 @@ impl Plan {
         }
         let mut plan = Plan::default();
         for (number, (value, ty)) in (1..).zip(values.iter().zip(parameters)) {
-            plan.add(value, ty).ok_or_else(|| format!("argument {number} is {}, not {ty}", value.ty))?;
+            plan.add(value, ty).ok_or_else(|| match ty {
+                Ty::Struct(_, members) if value.ty == *ty => {
+                    format!(
+                        "the members of argument {number} are {}, not {}",
+                        value.items[0].ty,
+                        Ty::Tuple(members.clone())
+                    )
+                }
+                _ => format!("argument {number} is {}, not {ty}", value.ty),
+            })?;
         }
         let given = values.last().map_or(0, |value| value.slots.end);
         plan.is_identity = plan.steps.iter().copied().eq((0..given).map(Step::Copy));

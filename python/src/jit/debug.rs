@@ -1,6 +1,6 @@
 //! Bundles, the explorer's page and remarks, for a live kernel.
 
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -28,7 +28,8 @@ pub(super) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 }
 
 pub(super) fn bundle_folder() -> Option<PathBuf> {
-    std::env::var_os(BUNDLE_VARIABLE).filter(|folder| !folder.is_empty() && folder != "0").map(PathBuf::from)
+    let folder = std::env::var_os(BUNDLE_VARIABLE).filter(|folder| !folder.is_empty())?;
+    (keelback_runtime::switch(BUNDLE_VARIABLE) != Some(false)).then(|| folder.into())
 }
 
 /// A resolver for `typed.untyped`. Translating again makes one; the module that has the frozen globals is the old one.
@@ -69,7 +70,7 @@ impl Pending<'_, '_> {
 
     #[cold]
     pub(super) fn write(&self, path: &Path) -> PyResult<()> {
-        Ok(std::fs::write(path, self.text()?)?)
+        write_file(&path, &self.text()?)
     }
 
     /// Writes `NAME.mlir`, or `NAME-2.mlir` and so on if that is taken. A failure is only a warning.
@@ -98,7 +99,12 @@ impl Pending<'_, '_> {
 
 #[pyfunction]
 fn write_bundle(dispatcher: &Bound<'_, PyAny>, specialization: &Specialization, path: PathBuf) -> PyResult<()> {
-    Ok(std::fs::write(path, bundle_text(dispatcher, &specialization.typed, None)?)?)
+    write_file(&path, &bundle_text(dispatcher, &specialization.typed, None)?)
+}
+
+fn write_file(path: &Path, text: &str) -> PyResult<()> {
+    let named = |error: io::Error| io::Error::new(error.kind(), format!("cannot write '{}': {error}", path.display()));
+    Ok(std::fs::write(path, text).map_err(named)?)
 }
 
 fn options_for(py: Python<'_>, typed: &Typed, target: &str) -> PyResult<keelback::Options> {

@@ -43,6 +43,18 @@ def test_slices_are_clamped():
             out[row] = digest(a[start:stop:step]), digest(a[start::step]), digest(a[:stop:step]), digest(a[start:stop])
 
 
+def test_a_reshape_that_needs_a_copy_is_always_reported():
+    @cuda.jit
+    def kernel(out, table):
+        out[0] = table.T.ravel()[1]
+
+    out = np.zeros(1)
+    kernel[1, 1](out, CUBE[0, :1])
+    assert out[0] == 1
+    with pytest.raises(NotImplementedError, match="would need a copy"):
+        kernel[1, 1](out, CUBE[0])
+
+
 def test_reshape_and_view():
     @as_in_python(CUBE, np.array([1 + 2j, 3 - 4j], np.complex64), np.zeros(8))
     def _(a, z, out):

@@ -87,6 +87,8 @@ def test_an_object_is_passed_by_its_attributes_or_by_a_handler(target):
 
     assert values(kernel, Sample(1.5, -2), 7, count=3) == [-2, 1.5, 7]
     assert values(kernel, Sample(1.5, -2), 7, count=3, extensions=[Handler()]) == [-1, 1.5, 7]
+    with pytest.raises(TypeError, match="the members of argument 2 are"):
+        values(kernel, Sample(None, -2), 7, count=3)
 
 
 def test_what_needs_llvmlite_names_the_alternative():

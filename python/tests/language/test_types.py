@@ -94,6 +94,8 @@ FAULTS = [
     ("a[0] = math.sqr(2) #!", "did you mean 'sqrt'"),
     ("a[0] = a.shap[0] #!", "did you mean 'shape'"),
     ("cuda.shared.array(n, a.dtype) #!", "must be constant integers"),
+    ("cuda.shared.array((2, -1), a.dtype) #!", "the negative number -1"),
+    ("cuda.grid(4) #!", "was given 4"),
     ("cuda.local.array(1 << 30, a.dtype) #!", "may take at most"),
     ("FROZEN[0] = 1 #!", "readonly"),
     ("cuda.atomic.xor(a, 0, 1) #!", "does not work on an array of float32"),

@@ -119,7 +119,11 @@ impl Emitter<'_, '_> {
     pub(in crate::builtins) fn element_indices(&self, array: &Val, index: &Val) -> Result<Vec<Value>> {
         let (rank, items) = (array_type(array).rank, index.items_or_self());
         if items.len() != rank {
-            return refuse(format!("an element of {} needs {rank} indices, but has {}", array.ty(), items.len()));
+            return refuse(format!(
+                "an element of {} needs one index for each axis, but has {}",
+                array.ty(),
+                items.len()
+            ));
         }
         items.iter().enumerate().map(|(axis, item)| self.position(item, || self.extent(array, axis))).collect()
     }
@@ -173,7 +177,7 @@ impl Emitter<'_, '_> {
         match known_step {
             Some(0) => return refuse("slice step cannot be zero"),
             Some(_) => {}
-            None => self.raise_if(self.compare_zero("eq", step), "ValueError", "slice step cannot be zero"),
+            None => _ = self.raise_if(self.compare_zero("eq", step), "ValueError", "slice step cannot be zero"),
         }
         let backwards = known_step.is_none().then(|| self.compare_zero("slt", step));
         let by_direction = |forward, backward| match backwards {

@@ -22,6 +22,9 @@ pub(super) fn define(builtins: &mut Builtins) {
 
 fn allocate(em: &Emitter, call: &Call) -> Result<Val> {
     let is_shared = call.path().contains("shared");
+    if let Some(extent) = call[0].items_or_self().iter().filter_map(Val::as_int).find(|extent| *extent < 0) {
+        return refuse(format!("the shape of {} cannot hold the negative number {extent}", call.path()));
+    }
     let extents: Option<Vec<u64>> = call[0].items_or_self().iter().map(|it| it.as_int()?.try_into().ok()).collect();
     let Some(extents) = extents.filter(|extents| extents.len() <= ArrayTy::MAX_RANK) else {
         let message = format!("the shape of {} must be constant integers, but this is {}", call.path(), call[0].ty());

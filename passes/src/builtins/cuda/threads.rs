@@ -6,7 +6,7 @@ use keelback_dialects::Scalar::{self, I32, I64, U32};
 use keelback_dialects::{TupleClass, Ty, arith, kern};
 use keelback_ir::{OpDef, Result, Value};
 
-use crate::builtins::{Builtins, Call, Emitter, Val, kind};
+use crate::builtins::{Builtins, Call, Emitter, Val, kind, refuse};
 
 const AXES: [&str; 3] = ["x", "y", "z"];
 const POSITIONS: [&str; 4] = ["threadIdx", "blockIdx", "blockDim", "gridDim"];
@@ -85,9 +85,11 @@ fn position(em: &Emitter, name: &str, axis: &str) -> Value {
 }
 
 fn grid(em: &Emitter, call: &Call) -> Result<Val> {
-    let Some(rank @ 1..=3) = call[0].as_int() else {
-        return Err(call.mismatch("a constant 1, 2 or 3").with_category("RequireLiteralValue"));
-    };
+    let rank =
+        call[0].as_int().ok_or_else(|| call.mismatch("a constant 1, 2 or 3").with_category("RequireLiteralValue"))?;
+    if !(1..=3).contains(&rank) {
+        return refuse(format!("{} takes 1, 2 or 3, but was given {rank}", call.path()));
+    }
     let coordinate = |axis: &&str| {
         let wide = |name| em.cast_real(position(em, name, axis), I32, I64);
         Val::i64(match call.name() {

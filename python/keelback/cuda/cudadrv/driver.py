@@ -269,6 +269,8 @@ class Driver:
         return len(self._devices)
 
     def get_device(self, devnum: int = 0) -> Device:
+        if isinstance(devnum, int) and not -len(self._devices) <= devnum < len(self._devices):
+            raise IndexError(f"there is no device {devnum}; the number of devices is {len(self._devices)}")
         return self._devices[devnum]
 
     def get_version(self) -> tuple[int, int]:
