@@ -101,9 +101,13 @@ static void kb_device_fence(void) {
 #endif
 }
 
+//: kb_inlined
+// For functions that may be given a local variable. If PoCL moves its address into one, all blocks share the variable.
+#define kb_inlined static __attribute__((always_inline))
+
 //: kb_local_address
 // PoCL crashes if it can fold the address of a local array into a constant.
-static ulong kb_local_address(__local void *pointer) {
+kb_inlined ulong kb_local_address(__local void *pointer) {
     volatile ulong address = (size_t)pointer;
     return address;
 }
@@ -117,7 +121,7 @@ static uint kb_thread(void) {
 #define kb_barrier() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 
 //: kb_block_any
-static bool kb_block_any(volatile __local int *votes, bool vote) {
+kb_inlined bool kb_block_any(volatile __local int *votes, bool vote) {
     kb_barrier();
     if (kb_thread() == 0) *votes = 0;
     kb_barrier();
@@ -127,7 +131,7 @@ static bool kb_block_any(volatile __local int *votes, bool vote) {
 }
 
 //: kb_block_count
-static int kb_block_count(volatile __local int *votes, bool vote) {
+kb_inlined int kb_block_count(volatile __local int *votes, bool vote) {
     kb_barrier();
     if (kb_thread() == 0) *votes = 0;
     kb_barrier();
@@ -142,7 +146,7 @@ enum { KB_EXIT = -1, KB_NOTHING, KB_BLOCK, KB_WARP };
 
 //: kb_meet
 // Lets all threads go on, and says whether any has not returned.
-static bool kb_meet(volatile __local int *votes, int *waiting_for) {
+kb_inlined bool kb_meet(volatile __local int *votes, int *waiting_for) {
     if (*waiting_for == KB_BLOCK) *waiting_for = KB_NOTHING;
     return kb_block_any(votes, *waiting_for == KB_NOTHING);
 }
@@ -193,7 +197,7 @@ static void kb_release_warp(__local kb_lane *warp) {
 
 //: kb_meet_in_warps
 // Lets go the threads whose wait is over, and says whether any has not returned.
-static bool kb_meet_in_warps(__local kb_lane *lanes, volatile __local int *votes, int *waiting_for, uint mask, ulong value) {
+kb_inlined bool kb_meet_in_warps(__local kb_lane *lanes, volatile __local int *votes, int *waiting_for, uint mask, ulong value) {
     kb_barrier();
     __local kb_lane *own = lanes + kb_thread();
     own->value = value;

@@ -37,7 +37,8 @@ impl Translator<'_> {
 
     /// Adds a function to the program, unless it is there, and gives back its name.
     pub(super) fn function(&mut self, name: String, result: &str, parameters: &str, body: &str) -> String {
-        let text = || format!("static {result} {name}({parameters}) {{\n    {}\n}}\n", body.replace('\n', "\n    "));
+        let linkage = if parameters.contains("__local") { "kb_inlined" } else { "static" };
+        let text = || format!("{linkage} {result} {name}({parameters}) {{\n    {}\n}}\n", body.replace('\n', "\n    "));
         self.functions.entry(name.clone()).or_insert_with(text);
         name
     }
