@@ -3,6 +3,8 @@
 # RUN: keelback compile %s --kernel early --emit opencl | FileCheck %s --check-prefix=EARLY --implicit-check-not=resume
 # RUN: keelback compile %s --kernel uneven --emit opencl | FileCheck %s --check-prefix=UNEVEN --implicit-check-not=POCL
 # RUN: keelback compile %s --kernel optional --emit opencl | FileCheck %s --check-prefix=OPTIONAL
+# RUN: keelback compile %s --kernel bypass --emit opencl | FileCheck %s --check-prefix=OPTIONAL
+# RUN: keelback compile %s --kernel guarded --emit opencl | FileCheck %s --check-prefix=TOGETHER --implicit-check-not=POCL
 from numba import cuda
 
 
@@ -29,6 +31,7 @@ def early(x):
     x[cuda.threadIdx.x] += 1
 
 
+# UNEVEN: kb_inlined bool kb_block_any(
 # UNEVEN: int resume = 0;
 # UNEVEN: while (true) {
 # UNEVEN:   waiting_for = KB_BLOCK;
@@ -59,3 +62,17 @@ def optional(x, bits):
     maybe(x, bits & 4)
     maybe(x, bits & 8)
     maybe(x, bits & 16)
+
+
+@cuda.jit("void(int32[::1], int64)")
+def bypass(x, wanted):
+    maybe(x, wanted)
+
+
+@cuda.jit("void(int32[::1], int64)")
+def guarded(x, rounds):
+    if cuda.blockIdx.x >= rounds:
+        return
+    for _ in range(rounds):
+        x[cuda.threadIdx.x] += 1
+        cuda.syncthreads()

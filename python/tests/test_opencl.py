@@ -316,6 +316,42 @@ def test_text_is_printed_from_literals(target, run_python):
     assert run_python(script).stdout.splitlines() == lines
 
 
+@pytest.mark.parametrize("waits", [False, True])
+def test_threads_part_after_a_barrier_that_may_be_skipped(target, waits):
+    @cuda.jit
+    def kernel(values, waits):
+        t = cuda.threadIdx.x
+        value = values[t]
+        if waits:
+            cuda.syncthreads()
+            if t & 1:
+                value = value * 3 % 101
+        for _ in range(t % 4):
+            for _ in range(t % 3):
+                value += value >> 1
+        values[t] = value
+
+    expected = [t * 3 % 101 if waits and t & 1 else t for t in range(64)]
+    for t in range(64):
+        for _ in range(t % 4 * (t % 3)):
+            expected[t] += expected[t] >> 1
+    kernel[1, 64](values := np.arange(64), waits)
+    assert values.tolist() == expected
+
+
+def test_blocks_that_run_at_once_keep_their_votes_apart(target):
+    @cuda.jit
+    def kernel(out):
+        t, block, total = cuda.threadIdx.x, cuda.blockIdx.x, 0
+        for turn in range(50):
+            if cuda.syncthreads_or(t == 0 and (block + turn) & 1):
+                total += cuda.syncthreads_count(t < block % 32)
+        out[block, t] = total
+
+    kernel[512, 32](out := np.zeros((512, 32), np.int64))
+    assert_array_equal(out, np.broadcast_to(np.arange(512)[:, None] % 32 * 25, out.shape))
+
+
 @only_opencl
 def test_local_arrays_must_fit_pocls_stack(target):
     name = cuda.get_current_device().name.decode()

@@ -1,10 +1,11 @@
-//! What PoCL cannot build. It copies the code that follows each barrier that may be skipped, which can take hours, and
-//! crashes on some loops of such barriers. Such a kernel gets a second body, with all its barriers in one plain loop.
+//! What PoCL cannot build. It copies the code that follows each barrier that may be skipped, which can take hours, can
+//! make all threads take the first one's branches, and crashes on some loops of such barriers. Such a kernel gets a
+//! second body, with all its barriers in one plain loop.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::shape::Shape;
-use super::{Graph, Wait};
+use super::{Exit, Graph, Wait};
 
 const MOST_ORDERS: usize = 16;
 
@@ -12,7 +13,34 @@ pub(crate) fn overwhelms_pocl(graph: &Graph, waits: &[Wait]) -> bool {
     let stay_in_place = !waits.is_empty() && waits.iter().all(|wait| wait.is_uniform);
     let waiting = waits.iter().map(|wait| wait.node).collect();
     let shape = stay_in_place.then(|| Shape::new(graph)).flatten();
-    shape.is_some_and(|shape| has_tangled_loop(graph, &shape, &waiting) || has_many_orders(graph, &shape, &waiting))
+    let tests = [has_bypassed_wait, has_tangled_loop, has_many_orders];
+    shape.is_some_and(|shape| tests.iter().any(|test| test(graph, &shape, &waiting)))
+}
+
+/// Whether a path that passes by a wait, or by a whole loop of them, later joins one that does not. All returns are
+/// one place, but for a bare one ahead of the first wait.
+fn has_bypassed_wait(graph: &Graph, shape: &Shape, waiting: &FxHashSet<usize>) -> bool {
+    // For each node, the last wait or outermost loop of waits before it.
+    let (mut latest, holds_wait) = (vec![None::<usize>; graph.len()], shape.loops_holding(waiting.iter().copied()));
+    let mut at_returns = FxHashSet::default();
+    for &node in &shape.order {
+        if graph[node].only_returns() {
+            let is_guard = |from: usize| {
+                latest[from].is_none() && shape.level(from).is_none() && matches!(graph[from].exit, Exit::Branch(..))
+            };
+            at_returns.extend(shape.entrances[node].iter().filter(|&&from| !is_guard(from)).map(|&from| latest[from]));
+            continue;
+        }
+        let mut before = shape.entrances[node].iter().map(|&from| latest[from]);
+        let first = before.next().flatten();
+        if before.any(|other| other != first) {
+            return true;
+        }
+        let is_stop = shape.home[node].is_none() && (holds_wait[node] || waiting.contains(&node));
+        latest[node] = if is_stop { Some(node) } else { first };
+        at_returns.extend(matches!(graph[node].exit, Exit::Return).then_some(latest[node]));
+    }
+    at_returns.len() > 1
 }
 
 /// Whether a loop of waits has several exits, or can go round without one of its waits or inner loops of them.
