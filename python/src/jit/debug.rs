@@ -70,7 +70,7 @@ impl Pending<'_, '_> {
 
     #[cold]
     pub(super) fn write(&self, path: &Path) -> PyResult<()> {
-        write_file(&path, &self.text()?)
+        write_file(path, &self.text()?)
     }
 
     /// Writes `NAME.mlir`, or `NAME-2.mlir` and so on if that is taken. A failure is only a warning.
