@@ -4,6 +4,7 @@
 # RUN: keelback compile %s --kernel uneven --emit opencl | FileCheck %s --check-prefix=UNEVEN --implicit-check-not=POCL
 # RUN: keelback compile %s --kernel optional --emit opencl | FileCheck %s --check-prefix=OPTIONAL
 # RUN: keelback compile %s --kernel bypass --emit opencl | FileCheck %s --check-prefix=OPTIONAL
+# RUN: keelback compile %s --kernel many_loops --emit opencl | FileCheck %s --check-prefix=OPTIONAL
 # RUN: keelback compile %s --kernel guarded --emit opencl | FileCheck %s --check-prefix=TOGETHER --implicit-check-not=POCL
 from numba import cuda
 
@@ -76,3 +77,21 @@ def guarded(x, rounds):
     for _ in range(rounds):
         x[cuda.threadIdx.x] += 1
         cuda.syncthreads()
+
+
+@cuda.jit(device=True)
+def repeat(x, rounds):
+    for _ in range(rounds):
+        x[cuda.threadIdx.x] += 1
+        cuda.syncthreads()
+
+
+# No branch passes a barrier by, but each loop may not turn at all.
+@cuda.jit("void(int32[::1], int64)")
+def many_loops(x, bits):
+    repeat(x, bits & 1)
+    repeat(x, bits & 2)
+    repeat(x, bits & 4)
+    repeat(x, bits & 8)
+    repeat(x, bits & 16)
+    repeat(x, bits & 32)

@@ -62,8 +62,9 @@ def test_a_cached_kernel_still_raises(target):
         assert len(kernel.stats.cache_hits) == hits
 
 
-def test_where_it_is(folder, tmp_path, monkeypatch):
-    monkeypatch.setenv("KEELBACK_CACHE", "Off")
+@pytest.mark.parametrize("off", ["0", "Off"])
+def test_where_it_is(folder, tmp_path, monkeypatch, off):
+    monkeypatch.setenv("KEELBACK_CACHE", off)
     assert launch() == launch() == (7, False) and not folder.exists()
     monkeypatch.delenv("KEELBACK_CACHE")
     for variable in ("XDG_CACHE_HOME", "NUMBA_CACHE_DIR"):

@@ -336,8 +336,9 @@ def test_sound_idioms_raise_no_alarm():
 
 
 @pytest.mark.cpu
-def test_off_by_default(monkeypatch):
-    monkeypatch.setenv("KEELBACK_CHECK", "false")
+@pytest.mark.parametrize("off", ["0", "false"])
+def test_off_by_default(monkeypatch, off):
+    monkeypatch.setenv("KEELBACK_CHECK", off)
 
     @cuda.jit
     def kernel(x):

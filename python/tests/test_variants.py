@@ -252,8 +252,9 @@ def test_the_number_of_variants_is_bounded(mode):
     assert len(variants(total)) <= (8 if mode == "hot" else 4)
 
 
-def test_specialisation_can_be_turned_off(monkeypatch):
-    monkeypatch.setenv("KEELBACK_SPECIALIZE", "off")
+@pytest.mark.parametrize("off", ["0", "off"])
+def test_specialisation_can_be_turned_off(monkeypatch, off):
+    monkeypatch.setenv("KEELBACK_SPECIALIZE", off)
     kernel, out = cuda.jit(row_sums), np.zeros(2, np.float32)
     kernel[1, 2](np.ones((2, 4), np.float32), out)
     assert (list(out), variants(kernel)) == ([6, 6], [])
