@@ -1,3 +1,4 @@
+import ctypes
 import gc
 import weakref
 
@@ -205,3 +206,19 @@ class TestPyTorch:
         graph.replay()
         graph.replay()
         assert tensor.item() == 10
+
+
+@pytest.mark.cpu
+def test_a_deleter_in_python_leaves_an_exception_alone():
+    deleted = []
+    deleter = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(deleted.append)
+    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    capsule = cuda.to_device(GRID).__dlpack__(max_version=(1, 0))
+    header = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+    # The deleter follows the version and the context.
+    ctypes.c_void_p.from_address(header + 16).value = ctypes.cast(deleter, ctypes.c_void_p).value
+    producer = OnlyDLPack(GRID)
+    producer.__dlpack__ = lambda **_: capsule
+    with pytest.raises(ZeroDivisionError):
+        print(cuda.from_dlpack(producer), 1 / 0)
+    assert deleted == [header]

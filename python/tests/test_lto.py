@@ -92,6 +92,12 @@ def test_external_code_is_inlined_unless_that_is_turned_off():
 
 
 @pytest.mark.usefixtures("needs_linker")
+def test_the_bound_on_a_cluster_survives(monkeypatch):
+    monkeypatch.setattr("keelback.config.FORCE_CUDA_CC", (9, 0))
+    assert ".maxclusterrank 4" in linked_ptx(scale, "void(float32[::1])", launch_bounds=(128, 2, 4))
+
+
+@pytest.mark.usefixtures("needs_linker")
 @pytest.mark.parametrize(
     ("options", "present", "absent"),
     [({}, "fma.rn.f32", "approx"), ({"fma": False}, "div.rn.f32", "fma"), ({"fastmath": True}, "div.approx", "div.rn")],

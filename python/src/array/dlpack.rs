@@ -171,11 +171,12 @@ pub(super) fn export<'py>(
             let options = max_version.map(|version| [("max_version", version)].into_py_dict(py)).transpose()?;
             // Only so does NumPy mark the tensor as a copy, which the protocol demands.
             options.as_ref().map(|options| options.set_item("copy", true)).transpose()?;
-            return transfer::read(py, array.get(), &array.get().stream)?.call_method(
-                "__dlpack__",
-                (),
-                options.as_ref(),
-            );
+            let host = transfer::read(py, array.get(), &array.get().stream)?;
+            return match host.call_method("__dlpack__", (), options.as_ref()) {
+                // NumPy before 2.1 knows no versions, and the protocol allows an older capsule.
+                Err(error) if error.is_instance_of::<PyTypeError>(py) => host.call_method0("__dlpack__"),
+                capsule => capsule,
+            };
         }
         Some(wanted) => {
             return Err(PyBufferError::new_err(format!("an array on {device:?} cannot go to device {wanted:?}")));
@@ -326,8 +327,15 @@ impl Taken {
 
 impl Drop for Taken {
     fn drop(&mut self) {
-        // SAFETY: the capsule was renamed, so nothing else calls the deleter.
-        self.deleter.inspect(|delete| unsafe { delete(self.header) });
+        let Some(delete) = self.deleter else { return };
+        let [mut class, mut value, mut traceback] = [null_mut(); 3];
+        // A deleter may run Python, which must not see an exception that is on its way up.
+        // SAFETY: the capsule was renamed, so nothing else calls the deleter. Our owners hold the GIL as they drop.
+        unsafe {
+            ffi::PyErr_Fetch(&mut class, &mut value, &mut traceback);
+            delete(self.header);
+            ffi::PyErr_Restore(class, value, traceback);
+        }
     }
 }
 

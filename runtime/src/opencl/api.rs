@@ -24,6 +24,7 @@ impl<T> Named<T> for Result<T, cl_int> {
                 codes::CL_MEM_OBJECT_ALLOCATION_FAILURE => "the device is out of memory",
                 codes::CL_OUT_OF_HOST_MEMORY => "the host is out of memory",
                 codes::CL_EXEC_STATUS_ERROR_FOR_EVENTS_IN_WAIT_LIST => "earlier work on the device failed",
+                codes::CL_PROFILING_INFO_NOT_AVAILABLE => "timing needs finished events, on a queue with profiling",
                 _ => "the OpenCL driver refused",
             };
             let name = error_text(status).to_owned();

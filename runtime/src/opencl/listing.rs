@@ -76,7 +76,9 @@ impl Description {
             language if language.starts_with("OpenCL C 2.") => "CL2.0",
             _ => "CL1.2",
         };
+        let ieee = CL_FP_ROUND_TO_NEAREST | CL_FP_INF_NAN;
         let flaws = [
+            (get(CL_DEVICE_SINGLE_FP_CONFIG)?.to_ulong() & ieee != ieee, "has no IEEE rounding, infinities or NaNs"),
             (!has_long, "has no 64-bit integers"),
             (["OpenCL 1.0", "OpenCL 1.1"].iter().any(|old| version.starts_with(old)), "is older than OpenCL 1.2"),
             (get(CL_DEVICE_AVAILABLE)?.to_uint() == 0, "is not available"),

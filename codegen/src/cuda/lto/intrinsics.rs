@@ -6,7 +6,8 @@ use super::unsupported;
 use super::values::Operand;
 use crate::Error;
 
-/// How the names start of those that libNVVM has as they are.
+/// How the names start of those that libNVVM has as they are. NVVM IR's specification leaves out some, such as `fabs`
+/// and `floor`, so the tests link them.
 #[rustfmt::skip]
 const UNCHANGED: &[&str] = &[
     "assume", "bitreverse.", "bswap.", "ceil.", "copysign.", "ctlz.", "ctpop.", "cttz.", "expect.i", "fabs.", "floor.",

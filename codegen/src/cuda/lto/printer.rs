@@ -24,7 +24,7 @@ const HEADER: &str = "target triple = \"nvptx64-nvidia-cuda\"\n\
 const LIMITS: [(&str, &str); 4] = [
     ("nvvm.maxntid", "maxntidx"),
     ("nvvm.minctasm", "minctasm"),
-    ("nvvm.maxclusterrank", "maxclusterrank"),
+    ("nvvm.maxclusterrank", "cluster_max_blocks"),
     ("nvvm.maxnreg", "maxnreg"),
 ];
 
