@@ -49,3 +49,43 @@ func.func @not_without_leave_nor_with_fastmath(%a: f32, %b: f32) -> (f32, f32) {
   %second = arith.addf %fast, %b fastmath<fast> : f32
   return %first, %second : f32, f32
 }
+
+// What was found to be at least 1 must not be less than 1 in the difference.
+// CHECK-LABEL: @compared
+func.func @compared(%a: f32, %b: f32, %one: f32) -> (i1, f32) {
+  // CHECK-NOT: math.fma
+  // CHECK: %excess = arith.subf %product, %one : f32
+  %product = arith.mulf %a, %b fastmath<contract> : f32
+  %enough = arith.cmpf oge, %product, %one : f32
+  %excess = arith.subf %product, %one fastmath<contract> : f32
+  return %enough, %excess : i1, f32
+}
+
+// CHECK-LABEL: @compared_and_computed_again
+func.func @compared_and_computed_again(%x: !kern.array<float32[::1]>, %i: i64, %b: f32, %one: f32) -> f32 {
+  // CHECK-NOT: math.fma
+  // CHECK: %excess = arith.subf %again, %one : f32
+  %a = kern.load %x[%i] : f32
+  %product = arith.mulf %a, %b fastmath<contract> : f32
+  %enough = arith.cmpf oge, %product, %one : f32
+  cf.cond_br %enough, ^subtract, ^leave
+^subtract:
+  %reloaded = kern.load %x[%i] : f32
+  %again = arith.mulf %b, %reloaded fastmath<contract> : f32
+  %excess = arith.subf %again, %one fastmath<contract> : f32
+  return %excess : f32
+^leave:
+  return %one : f32
+}
+
+// The first sum takes in the other product, and so sees this one rounded.
+// CHECK-LABEL: @rounded_for_one_sum
+func.func @rounded_for_one_sum(%a: f64, %b: f64) -> (f64, f64) {
+  // CHECK: %sum = math.fma %b, %b, %aa : f64
+  // CHECK: %other = arith.addf %aa, %b : f64
+  %aa = arith.mulf %a, %a fastmath<contract> : f64
+  %bb = arith.mulf %b, %b fastmath<contract> : f64
+  %sum = arith.addf %aa, %bb fastmath<contract> : f64
+  %other = arith.addf %aa, %b fastmath<contract> : f64
+  return %sum, %other : f64, f64
+}
