@@ -55,3 +55,9 @@ impl fmt::Display for MlirDiagnostic {
 fn describe_mlir_failure(step: &str, diagnostics: &[MlirDiagnostic]) -> String {
     diagnostics.iter().fold(format!("MLIR failed in `{step}`"), |text, diagnostic| format!("{text}\n{diagnostic}"))
 }
+
+impl From<keelback_toolkit::Missing> for Error {
+    fn from(missing: keelback_toolkit::Missing) -> Error {
+        Error::Toolkit(missing.to_string())
+    }
+}

@@ -10,7 +10,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
-use std::{env, mem};
+use std::env;
 
 use keelback_codegen::cuda::Component;
 use keelback_ir::text::{PrintOptions, print};
@@ -46,14 +46,13 @@ impl Compilation<'_> {
     pub fn cache_key(&self) -> CacheKey {
         let module = self.module();
         let text = print(module, module.root(), PrintOptions::default().generic(true).locations(true));
-        let mut options = self.options.clone();
-        let toolkit = mem::take(&mut options.cuda.toolkit);
+        let options = self.options;
         let passes: Vec<_> = self.target.rows.iter().map(|row| row.step.name()).collect();
         let key = CacheKey(0).with((env!("KEELBACK_BUILD"), text, format!("{options:?}"), passes));
         match self.target.name() {
             "cpu" => key.with(keelback_codegen::host::processor_description()),
             _ => {
-                let libdevice = toolkit.find(Component::Libdevice).ok().and_then(|path| path.metadata().ok());
+                let libdevice = options.cuda.toolkit.find(Component::Libdevice).ok().and_then(|path| path.metadata().ok());
                 key.with(libdevice.map(|file| (file.len(), file.modified().ok())))
             }
         }

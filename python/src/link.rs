@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use keelback::codegen::cuda::{Component, Toolkit};
 use keelback_runtime::cuda::{self, Input, InputKind, Linked, SourceOptions};
 use keelback_runtime::{Device, JitOptions};
 use pyo3::exceptions::PyRuntimeError;
@@ -14,10 +15,11 @@ use crate::{config, device};
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(link_code, module)?)?;
     module.add_function(wrap_pyfunction!(compile_cuda_source, module)?)?;
+    module.add_function(wrap_pyfunction!(find_nvdisasm, module)?)?;
     module.add_function(wrap_pyfunction!(nvrtc_version, module)?)
 }
 
-/// Lets the runtime find NVIDIA's wheels wherever Python would import them from.
+/// Has NVIDIA's wheels found wherever Python would import them from.
 pub(crate) fn search_python_path(py: Python<'_>) -> PyResult<()> {
     for entry in py.import("sys")?.getattr("path")?.try_iter()? {
         entry?.extract::<PathBuf>().into_iter().for_each(cuda::add_package_folder);
@@ -93,4 +95,10 @@ fn compile_cuda_source(
 fn nvrtc_version(py: Python<'_>) -> PyResult<(u32, u32)> {
     search_python_path(py)?;
     waiting(py, cuda::nvrtc_version)
+}
+
+#[pyfunction]
+fn find_nvdisasm(py: Python<'_>) -> PyResult<PathBuf> {
+    search_python_path(py)?;
+    Toolkit::default().find(Component::Nvdisasm).map_err(|missing| PyRuntimeError::new_err(missing.to_string()))
 }

@@ -26,6 +26,15 @@ def test_cuda_c_compiles_without_a_gpu(needs_nvrtc):
         nvrtc.compile("not C", "broken.cu", (9, 0))
 
 
+def test_a_comment_ends_at_a_carriage_return(needs_nvrtc):
+    assert ".entry apply" in nvrtc.compile("// A caller.\r" + CALLER.replace("\n", "\r"), "caller.cu", (8, 0))[0]
+
+
+@pytest.mark.parametrize("header", ["mma.h", "cuda_bf16.h", "cooperative_groups.h", "cuda/std/type_traits"])
+def test_the_toolkits_headers_are_found(needs_nvrtc, header):
+    assert ".func" in nvrtc.compile(f"#include <{header}>\n__device__ void f() {{}}", "f.cu", (9, 0))[0]
+
+
 @pytest.mark.parametrize(
     ("item", "error", "message"),
     [

@@ -21,7 +21,8 @@ def with_driver(run_python, tmp_path):
             try: {statements}
             except Exception as error: print(type(error).__name__, error)
         """
-        return run_python(script, LD_LIBRARY_PATH=str(tmp_path), KEELBACK_TARGET="cuda").stdout
+        variables = {"LD_LIBRARY_PATH": str(tmp_path), "KEELBACK_TARGET": "cuda", "CUDA_HOME": "", "CUDA_PATH": ""}
+        return run_python(script, **variables).stdout
 
     return run
 

@@ -8,7 +8,6 @@ mod machine;
 mod narrow_stores;
 mod skipped_passes;
 mod source_frames;
-mod toolkit;
 
 use std::fs;
 use std::path::Path;
@@ -18,8 +17,8 @@ pub use arch::Arch;
 use inkwell::attributes::AttributeLoc;
 use inkwell::llvm_sys::LLVMCallConv;
 use inkwell::values::{CallSiteValue, FunctionValue};
+pub use keelback_toolkit::{Component, Missing, Toolkit};
 pub use lto::compile_to_lto_ir;
-pub use toolkit::{Component, Toolkit};
 
 use crate::llvm::Unit;
 use crate::observer::step;

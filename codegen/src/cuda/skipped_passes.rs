@@ -1,11 +1,12 @@
 //! Leaves out those passes of LLVM's back end that would repeat the work of Keelback's own.
 //!
-//! LLVM's switches for them hold for the whole process. A context's `OptPassGate` does not, but the C API lacks it, so
-//! this file lays one out as the Itanium C++ ABI does.
+//! LLVM's switches for them hold for the whole process. A context's `OptPassGate` does not; `skipped_passes.cpp` makes one.
 
 use std::ffi::c_void;
+use std::sync::LazyLock;
 
 use inkwell::context::Context;
+use inkwell::llvm_sys::prelude::LLVMContextRef;
 
 use super::Tuning;
 
@@ -14,44 +15,35 @@ const REPEATED: [&str; 4] = ["slsr", "nary-reassociate", "separate-const-offset-
 /// Where every stride is a constant, ptxas does this itself.
 const STRENGTH_REDUCTION: &str = "Loop Strength Reduction";
 
-#[repr(C)]
-struct StringRef(*const u8, usize);
+#[repr(transparent)]
+#[derive(Clone, Copy)]
+struct Gate(*mut c_void);
 
-#[repr(C)]
-struct Methods {
-    destructors: [extern "C" fn(&Gate); 2],
-    should_run_pass: extern "C" fn(&Gate, StringRef, StringRef) -> bool,
-    is_enabled: extern "C" fn(&Gate) -> bool,
-}
-
-#[repr(C)]
-struct Gate(&'static Methods, Tuning);
-
-extern "C" fn destroy(_: &Gate) {}
-
-extern "C" fn should_run_pass(gate: &Gate, pass: StringRef, _function: StringRef) -> bool {
-    // SAFETY: LLVM passes the name of a live pass.
-    let pass = unsafe { std::slice::from_raw_parts(pass.0, pass.1) };
-    let mut skipped = REPEATED.into_iter().chain((gate.1 == Tuning::ExactSizes).then_some(STRENGTH_REDUCTION));
-    !skipped.any(|name| name.as_bytes() == pass)
-}
-
-extern "C" fn is_enabled(_: &Gate) -> bool {
-    true
-}
-
-static METHODS: Methods = Methods { destructors: [destroy; 2], should_run_pass, is_enabled };
+// SAFETY: a gate never changes and is never freed.
+unsafe impl Send for Gate {}
+// SAFETY: as above.
+unsafe impl Sync for Gate {}
 
 unsafe extern "C" {
-    #[link_name = "_ZN4llvm11LLVMContext14setOptPassGateERNS_11OptPassGateE"]
-    fn set_opt_pass_gate(context: *mut c_void, gate: &'static Gate);
+    safe fn keelback_new_pass_gate(should_run: unsafe extern "C" fn(*const u8, usize) -> bool) -> Gate;
+    fn keelback_set_pass_gate(context: LLVMContextRef, gate: Gate);
+}
+
+unsafe extern "C" fn should_run<const EXACT_SIZES: bool>(name: *const u8, length: usize) -> bool {
+    // SAFETY: LLVM passes the name of a live pass.
+    let pass = unsafe { std::slice::from_raw_parts(name, length) };
+    !REPEATED.into_iter().chain(EXACT_SIZES.then_some(STRENGTH_REDUCTION)).any(|name| name.as_bytes() == pass)
 }
 
 /// Holds for all that the context compiles from now on. LLVM asks only about passes that are optional.
 pub(super) fn skip_for(context: &Context, tuning: Tuning) {
-    static GATES: [Gate; 2] = [Gate(&METHODS, Tuning::Ranges), Gate(&METHODS, Tuning::ExactSizes)];
-    if let Some(gate) = GATES.iter().find(|gate| gate.1 == tuning) {
-        // SAFETY: the context only borrows the gate, and never writes to it.
-        unsafe { set_opt_pass_gate(context.raw().cast(), gate) };
-    }
+    static FOR_RANGES: LazyLock<Gate> = LazyLock::new(|| keelback_new_pass_gate(should_run::<false>));
+    static FOR_EXACT_SIZES: LazyLock<Gate> = LazyLock::new(|| keelback_new_pass_gate(should_run::<true>));
+    let gate = match tuning {
+        Tuning::None => return,
+        Tuning::Ranges => *FOR_RANGES,
+        Tuning::ExactSizes => *FOR_EXACT_SIZES,
+    };
+    // SAFETY: the context is live, and the gate outlives it.
+    unsafe { keelback_set_pass_gate(context.raw(), gate) };
 }

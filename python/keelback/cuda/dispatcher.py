@@ -215,15 +215,10 @@ def _facts_in_use(specialization: Specialization) -> str | None:
 
 
 def _disassemble(specialization: Specialization, flag: str) -> str:
-    import shutil
     import subprocess
     import tempfile
 
-    homes = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
-    folders = [*os.get_exec_path(), *(os.path.join(home, "bin") for home in homes if home)]
-    tool = shutil.which("nvdisasm", path=os.pathsep.join(folders))
-    if tool is None:
-        raise RuntimeError("nvdisasm has not been found. Install the CUDA toolkit, and put it on PATH or set CUDA_HOME")
+    tool = _native.find_nvdisasm()
     with tempfile.NamedTemporaryFile(suffix=".cubin") as file:
         file.write(specialization.inspect_ir("cubin", cuda=True))
         file.flush()

@@ -1,9 +1,8 @@
 //! From a Python function to typed IR: the half of compiling that asks the interpreter questions.
 
-use std::path::PathBuf;
 use std::sync::LazyLock;
 
-use keelback::codegen::cuda::{DebugInfo, LaunchBounds, Toolkit};
+use keelback::codegen::cuda::{DebugInfo, LaunchBounds};
 use keelback::{Compilation, Compiler, Options};
 use keelback_dialects::{Signature, kern};
 use keelback_ir::{Attr, Diagnostic, Module, Rewriter, Severity};
@@ -74,9 +73,7 @@ fn options_of(keywords: &Bound<'_, PyDict>, target: &str) -> PyResult<(Options, 
     options.cuda.max_registers = jit.max_registers;
     let bounds: Vec<u32> = get("launch_bounds")?.map(|bounds| bounds.extract()).transpose()?.unwrap_or_default();
     options.cuda.launch_bounds = LaunchBounds::from_arguments(&bounds);
-    let path = keywords.py().import("sys")?.getattr("path")?;
-    let folders = path.try_iter()?.filter_map(|entry| entry.ok()?.extract::<PathBuf>().ok());
-    options.cuda.toolkit = Toolkit::default().with_package_folders(folders);
+    crate::link::search_python_path(keywords.py())?;
     Ok((options, jit))
 }
 

@@ -74,3 +74,13 @@ pub(super) fn c_string(text: impl Into<Vec<u8>>) -> Result<CString> {
         Error::InvalidArgument(format!("text for CUDA holds a NUL character at byte {}", error.nul_position()))
     })
 }
+
+/// Without a byte order mark, and with `\n` for each line end: NVIDIA's tools read a comment on past a lone `\r`.
+pub(super) fn plain_text(text: &[u8]) -> Vec<u8> {
+    let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+    let plain = |(at, &byte): (usize, &u8)| match byte {
+        b'\r' => (text.get(at + 1) != Some(&b'\n')).then_some(b'\n'),
+        other => Some(other),
+    };
+    text.iter().enumerate().filter_map(plain).collect()
+}

@@ -9,10 +9,13 @@ use std::sync::OnceLock;
 
 use cudarc::driver::sys::CUjitInputType;
 
+use keelback_toolkit::Component;
+
 use super::api::call;
 use super::jit::{JitSession, c_string, log_text, terminated};
 use super::nvrtc::compile_for_release;
-use super::toolkit::{Component, Loaded, function_table, newest_release, read_output};
+use super::jit::plain_text;
+use super::library::{self, Loaded, function_table, newest_release, read_output};
 use super::{Gpu, SourceOptions, driver_version};
 use crate::{Device, Error, JitOptions, Result};
 
@@ -152,8 +155,7 @@ fn prepare<'a>(
     let prepare = |input: &'a Input| match input.kind {
         InputKind::Source => compile(input).map(Cow::Owned),
         InputKind::Ptx => {
-            let text = input.data.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&input.data);
-            Ok(Cow::Owned(Input::new(InputKind::Ptx, &input.name, terminated(text))))
+            Ok(Cow::Owned(Input::new(InputKind::Ptx, &input.name, terminated(&plain_text(&input.data)))))
         }
         _ => Ok(Cow::Borrowed(input)),
     };
@@ -198,7 +200,7 @@ fn link_with_driver(gpu: &Gpu, inputs: &[Cow<'_, Input>], options: &JitOptions) 
 }
 
 function_table! {
-    NvJitLink in Component::NvJitLink,
+    NvJitLink,
     version = "nvJitLinkVersion" fn(*mut u32, *mut u32);
     create = "nvJitLinkCreate" fn(*mut usize, u32, *const *const c_char);
     destroy = "nvJitLinkDestroy" fn(*mut usize);
@@ -217,7 +219,7 @@ function_table! {
 impl NvJitLink {
     fn get(newest_release: u32) -> Result<&'static Self> {
         static LOADED: Loaded<NvJitLink> = [const { OnceLock::new() }; _];
-        Component::NvJitLink.get(&LOADED, newest_release, Self::load)
+        library::get(Component::NvJitLink, &LOADED, newest_release, Self::load)
     }
 
     fn version(&self) -> (u32, u32) {

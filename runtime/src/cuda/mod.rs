@@ -3,15 +3,15 @@
 mod api;
 mod device;
 mod jit;
+mod library;
 mod link;
 mod module;
 mod nvrtc;
 mod strided_copy;
-mod toolkit;
 
 pub use api::driver_version;
 pub use device::Gpu;
 pub(crate) use device::devices;
+pub use keelback_toolkit::add_package_folder;
 pub use link::{Input, InputKind, Linked, link, link_to_ptx};
 pub use nvrtc::{CompiledSource, SourceOptions, compile_source, nvrtc_version};
-pub use toolkit::add_package_folder;

@@ -1,17 +1,19 @@
 //! CUDA C to PTX or LTO-IR, through NVRTC. It needs no GPU.
 
 use std::ffi::c_char;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::ptr::null;
 use std::sync::OnceLock;
 
+use keelback_toolkit::{Component, Toolkit};
+
 use super::Input;
-use super::jit::{c_string, log_text};
-use super::toolkit::{Component, Loaded, NEWEST_RELEASE, function_table, newest_release, read_output};
+use super::jit::{c_string, log_text, plain_text};
+use super::library::{self, Loaded, NEWEST_RELEASE, function_table, newest_release, read_output};
 use crate::{Error, Result};
 
 function_table! {
-    Nvrtc in Component::Nvrtc,
+    Functions,
     version = "nvrtcVersion" fn(*mut i32, *mut i32);
     create = "nvrtcCreateProgram" fn(*mut usize, *const c_char, *const c_char, i32, *const (), *const ());
     destroy = "nvrtcDestroyProgram" fn(*mut usize);
@@ -28,16 +30,21 @@ function_table! {
     archs = "nvrtcGetSupportedArchs" fn(*mut i32);
 }
 
+struct Nvrtc {
+    functions: Functions,
+    path: PathBuf,
+}
+
 impl Nvrtc {
     fn get(newest_release: u32) -> Result<&'static Nvrtc> {
         static LOADED: Loaded<Nvrtc> = [const { OnceLock::new() }; _];
-        Component::Nvrtc.get(&LOADED, newest_release, |path| {
-            let nvrtc = Nvrtc::load(path)?;
+        library::get(Component::Nvrtc, &LOADED, newest_release, |path| {
+            let nvrtc = Nvrtc { functions: Functions::load(path)?, path: path.to_owned() };
             // NVRTC opens this library by name, which finds a wheel's copy only when it is loaded already.
             let (major, minor) = nvrtc.version();
             let builtins = path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}"));
             if builtins.is_file() {
-                std::mem::forget(Component::Nvrtc.load(&builtins)?);
+                std::mem::forget(library::open(&builtins)?);
             }
             Ok(nvrtc)
         })
@@ -51,7 +58,7 @@ impl Nvrtc {
     fn version(&self) -> (u32, u32) {
         let (mut major, mut minor) = (0, 0);
         // SAFETY: both pointers are to integers.
-        unsafe { (self.version)(&raw mut major, &raw mut minor) };
+        unsafe { (self.functions.version)(&raw mut major, &raw mut minor) };
         (major as u32, minor as u32)
     }
 
@@ -60,9 +67,9 @@ impl Nvrtc {
         let mut count = 0;
         // SAFETY: the list has the length that NVRTC asked for.
         unsafe {
-            (self.arch_count)(&raw mut count);
+            (self.functions.arch_count)(&raw mut count);
             let mut archs = vec![0; count as usize];
-            (self.archs)(archs.as_mut_ptr());
+            (self.functions.archs)(archs.as_mut_ptr());
             archs.into_iter().filter(|&arch| arch <= wanted).max()
         }
     }
@@ -120,19 +127,16 @@ fn compile_with(nvrtc: &Nvrtc, source: &[u8], name: &str, options: &SourceOption
     let native = arch == wanted && !options.ltoir;
     let mut flags = vec![format!("-arch={}_{arch}", if native { "sm" } else { "compute" }), "-rdc=true".to_owned()];
     flags.extend(options.ltoir.then(|| "-dlto".to_owned()));
-    let release = nvrtc.version().0;
-    let folder_of = |component: Component, depth| Some(component.search(release)?.ancestors().nth(depth)?.to_owned());
-    // Wheels hold only some of the headers; those of cuRAND and other libraries may be in the system's toolkit.
-    let system = Some(Path::new("/usr/local/cuda/include")).filter(|folder| folder.is_dir()).map(Path::to_owned);
-    let toolkit = [folder_of(Component::Headers, 1), folder_of(Component::CppHeaders, 3), system];
-    let folders = options.include_folders.iter().chain(toolkit.iter().flatten());
+    let toolkit = Toolkit::up_to(nvrtc.version().0).include_folders(&nvrtc.path);
+    let folders = options.include_folders.iter().chain(&toolkit);
     flags.extend(folders.map(|folder| format!("-I{}", folder.display())));
     flags.extend(options.flags.iter().cloned());
     let flags = flags.into_iter().map(c_string).collect::<Result<Vec<_>>>()?;
     let flag_pointers: Vec<_> = flags.iter().map(|flag| flag.as_ptr()).collect();
-    let source = c_string(source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(source))?;
+    let source = c_string(plain_text(source))?;
     let c_name = c_string(name)?;
 
+    let nvrtc = &nvrtc.functions;
     // SAFETY: the strings outlive the calls, and the program is destroyed once, after its last use.
     let (code, cubin, log) = unsafe {
         let mut program = 0;
