@@ -1,7 +1,6 @@
 //! Messages for users, rendered with the source line underlined.
 
 use std::fmt::{self, Write};
-use std::path::Path;
 use std::sync::Arc;
 
 use codespan_reporting::diagnostic as codespan;
@@ -154,13 +153,8 @@ impl Excerpts {
         let file = match self.sources.iter().position(|known| known.name() == source.name()) {
             Some(file) => file,
             None => {
-                let text = match source.text() {
-                    Some(text) => text.to_owned(),
-                    None if Path::new(source.name()).is_file() => std::fs::read_to_string(source.name()).ok()?,
-                    None => return None,
-                };
-                self.sources.push(Source::new(source.name(), text.clone()));
-                self.files.add(source.name().to_owned(), text)
+                let read = self.sources.push_mut(source.with_text()?);
+                self.files.add(source.name().to_owned(), read.text()?.to_owned())
             }
         };
         let source = &self.sources[file];

@@ -1,6 +1,7 @@
 //! Source locations. A location owns a handle to its file, so a diagnostic can be rendered wherever it ends up.
 
 use std::fmt;
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use crate::Attr;
@@ -16,6 +17,26 @@ pub struct Source {
 impl Source {
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Source> {
         Arc::new(Source { name: name.into(), text: Some(text.into()), line_starts: OnceLock::new() })
+    }
+
+    /// As [`Source::new`], without a byte order mark and with every line ending in `\n`.
+    pub fn normalized(name: impl Into<String>, text: impl Into<String>) -> Arc<Source> {
+        let mut text = text.into();
+        if text.starts_with('\u{feff}') || text.contains('\r') {
+            text = text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n");
+        }
+        Source::new(name, text)
+    }
+
+    /// This source [normalized](Source::normalized), with the text of the file of its name if it has none of its own.
+    pub fn with_text(self: &Arc<Self>) -> Option<Arc<Source>> {
+        match self.text() {
+            Some(text) => Some(Source::normalized(&self.name, text)),
+            None if Path::new(&self.name).is_file() => {
+                Some(Source::normalized(&self.name, std::fs::read_to_string(&self.name).ok()?))
+            }
+            None => None,
+        }
     }
 
     /// A file known only by name. Diagnostics show its lines if it can be read when they are rendered.
@@ -43,10 +64,13 @@ impl Source {
         Loc::new(self, Span { line, column, end_line, end_column })
     }
 
-    fn line_starts(&self) -> &[usize] {
+    pub(crate) fn line_starts(&self) -> &[usize] {
         self.line_starts.get_or_init(|| {
-            let breaks = self.text().unwrap_or_default().match_indices('\n').map(|(at, _)| at + 1);
-            std::iter::once(0).chain(breaks).collect()
+            let text = self.text().unwrap_or_default();
+            let mut starts: Vec<usize> = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+            starts.extend(text.match_indices('\r').map(|(at, _)| at + 1).filter(|&at| !text[at..].starts_with('\n')));
+            starts.sort();
+            starts
         })
     }
 
@@ -62,7 +86,7 @@ impl Source {
     /// The byte offset of a position, clamped to its line; `None` if the text has no such line.
     pub fn offset(&self, line: u32, column: u32) -> Option<usize> {
         let start = *self.line_starts().get((line as usize).checked_sub(1)?)?;
-        let rest = self.text()?[start..].lines().next().unwrap_or_default();
+        let rest = self.text()?[start..].split(['\n', '\r']).next().unwrap_or_default();
         Some(start + rest.floor_char_boundary(column.saturating_sub(1) as usize))
     }
 }

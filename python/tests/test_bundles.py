@@ -62,6 +62,44 @@ def test_every_command_opens_a_bundle(tmp_path):
     assert launch_of(small) == launch_of(path)
 
 
+def test_run_uses_the_launch_that_the_bundle_holds(target, tmp_path):
+    @cuda.jit
+    def kernel(out, pair, scale, rows, single):
+        i = cuda.grid(1)
+        out[i] = pair[0][i] * scale + pair[1][0, 1] + cuda.shared.array(0, np.int8).size
+        rows[i].weight = i
+        single.weight = 7
+
+    path, whole, grid = tmp_path / "k.mlir", cuda.to_device(np.arange(20.0)), np.asfortranarray([[1, 2], [3, 4]], "i2")
+    rows = np.zeros(6, np.dtype([("tag", "S3"), ("weight", "f8"), ("on", "?")], align=True))
+    kernel[2, 3, 0, 16].bundle(path, np.zeros(6), (whole[::-2], grid), 0.5, rows, rows.copy()[0])
+    keelback("run", path, "--save", tmp_path)
+    expected = np.arange(20.0)[::-2][:6] * 0.5 + 2 + 16
+    assert np.load(tmp_path / "out.npy").tolist() == expected.tolist()
+    assert np.load(tmp_path / "pair.0.npy").tolist() == list(range(19, 0, -2))
+    assert np.load(tmp_path / "pair.1.npy").tolist() == grid.tolist()
+    assert np.load(tmp_path / "rows.npy")["weight"].tolist() == list(range(6))
+    assert np.load(tmp_path / "single.npy")["weight"] == 7
+
+    keelback("run", path, "--grid", 1, "--shared", 32, "--save", tmp_path)
+    assert np.load(tmp_path / "out.npy").tolist() == [*expected[:3] + 16, 0, 0, 0]
+    kernel.bundle(path)
+    assert "--grid and --block are required" in keelback("run", path, status=2)
+
+
+def test_a_bundle_opens_with_any_line_ends(tmp_path):
+    @cuda.jit
+    def kernel(x):
+        print(x + 1)
+
+    path = tmp_path / "k.mlir"
+    kernel[1, 1].bundle(path, 41)
+    text = path.read_text()
+    for start, end in [("", "\r"), ("\ufeff", "\r\n")]:
+        path.write_bytes((start + text.replace("\n", end)).encode())
+        assert "42\n" in keelback("run", path)
+
+
 def test_views_keep_their_strides_and_overlap(target, tmp_path):
     @cuda.jit
     def kernel(a, b, empty):

@@ -19,7 +19,7 @@ use crate::{Compiler, Options, Stage};
 
 #[derive(Args)]
 pub(super) struct Arguments {
-    /// A Python file, a bundle, or IR text at the stage that --from names
+    /// A Python file, a bundle, or IR text
     file: PathBuf,
     #[command(flatten)]
     kernel: KernelFlags,
@@ -38,9 +38,9 @@ pub(super) struct Arguments {
     /// The target whose passes are examined; the kernel always runs on the CPU [default: the bundle's, or cpu and cuda]
     #[arg(long, value_name = "T")]
     target: Option<String>,
-    /// The stage that IR text is at
-    #[arg(long, value_name = "STAGE", default_value = "py")]
-    from: Stage,
+    /// The stage that IR text is at [default: told from the text]
+    #[arg(long, value_name = "STAGE")]
+    from: Option<Stage>,
     /// How far floats may differ, relative to the largest in their array [default: 0, or 1e-4 with fastmath]
     #[arg(long, value_name = "R", value_parser = tolerance)]
     tolerance: Option<f64>,
@@ -66,7 +66,7 @@ impl Arguments {
         let shape = shape.and_then(|shape| keelback_runtime::Limits::CUDA.check(&shape).map(|()| shape));
         let shape = usage(shape.map_err(|error| Diagnostic::plain(error.to_string())))?;
         let (grid, block) = (self.grid.first().map(|_| shape.grid), self.block.first().map(|_| shape.block));
-        let recorded = input.bundle.as_ref().map_or(Ok(None), |bundle| bundle.launch())?;
+        let recorded = input.launch()?;
         let config = recorded.as_ref().map(|launch| launch.config);
         let (grid, block) = (grid.or(config.map(|it| it.grid)), block.or(config.map(|it| it.block)));
         let shared_bytes = self.shared.or(config.map(|it| it.dynamic_shared_bytes));
@@ -89,9 +89,7 @@ impl Arguments {
 pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments, program: &str) -> Result<()> {
     let mut input = Input::read(&arguments.file, &arguments.kernel)?;
     input.spare_from(arguments.write_test.as_deref())?;
-    if arguments.from > Stage::Typed || arguments.from != Stage::Py && input.is_python() {
-        return usage(Err(Diagnostic::plain("--from names the stage of IR text, which is at most typed")));
-    }
+    let from = input.origin(compiler, arguments.from, Stage::Typed)?.stage;
     let inputs = arguments.inputs(compiler, &mut input)?;
     let named = arguments.target.as_deref().or(input.target());
     let targets = named.map_or(vec!["cpu", "cuda"], |target| vec![target]);
@@ -103,7 +101,7 @@ pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments,
     let inquiry = Inquiry {
         compiler,
         load: &load,
-        from: arguments.from,
+        from,
         inputs,
         tolerance: arguments.tolerance,
         time_limit: arguments.timeout,

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use keelback_codegen::cuda::Arch;
+use keelback_dialects::Target;
 use keelback_ir::{Diagnostic, Result};
 use keelback_passes::speed::Facts;
 
@@ -18,22 +19,22 @@ use crate::{Compiler, Options, Stage};
 
 #[derive(Args)]
 pub(super) struct Arguments {
-    /// A Python file, or IR text at the stage that --from names; `-` is standard input
+    /// A Python file, or IR text; `-` is standard input
     file: PathBuf,
     #[command(flatten)]
     kernel: KernelFlags,
-    /// The target, such as cuda, cpu or opencl
-    #[arg(long, value_name = "T", default_value = "cuda", default_value_if("emit", "opencl", "opencl"))]
-    target: String,
+    /// The target, such as cuda, cpu or opencl [default: the one that IR text is lowered for, or cuda]
+    #[arg(long, value_name = "T", default_value_if("emit", "opencl", "opencl"))]
+    target: Option<String>,
     /// The GPU's architecture, such as sm_90
     #[arg(long)]
     arch: Option<Arch>,
     /// The stage to write: py, ssa, typed, mlir, nvvm, llvm, ptx (or asm), cubin (or object), ltoir or opencl
     #[arg(long, value_name = "STAGE", default_value = "ptx", value_parser = named_stage)]
     emit: (String, Stage),
-    /// The stage that IR text is at
-    #[arg(long, value_name = "STAGE", default_value = "py")]
-    from: Stage,
+    /// The stage that IR text is at [default: told from the text]
+    #[arg(long, value_name = "STAGE")]
+    from: Option<Stage>,
     /// Run only the required passes
     #[arg(long)]
     no_opt: bool,
@@ -51,9 +52,9 @@ fn named_stage(name: &str) -> Result<(String, Stage), String> {
 }
 
 pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments) -> Result<()> {
-    let Arguments { emit: (stage_name, emit), from, output, watch, .. } = arguments;
+    let Arguments { emit: (stage_name, emit), output, watch, .. } = arguments;
     let refuse = |message: &str| usage(Err(Diagnostic::plain(message)));
-    if stage_name == "opencl" && arguments.target != "opencl" {
+    if stage_name == "opencl" && arguments.target.as_deref() != Some("opencl") {
         return refuse("--emit opencl needs the opencl target");
     }
     if output.graphviz && *emit > Stage::Mlir {
@@ -62,18 +63,22 @@ pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments)
     if *emit >= Stage::Cubin && output.output.is_none() && std::io::stdout().is_terminal() {
         return refuse("this stage is binary; name a file for it with -o");
     }
-    let mut options = Options { target: arguments.target.clone(), optimize: !arguments.no_opt, ..Options::default() };
-    options.cuda.arch = arguments.arch.unwrap_or_default();
-    let mut workbench = Workbench::new(compiler, console, watch, options)?;
+    if let Some(target) = &arguments.target {
+        usage(compiler.target(target))?;
+    }
     let input = Input::read(&arguments.file, &arguments.kernel)?;
     input.spare_from(output.output.as_deref())?;
-    if *from > Stage::Mlir.min(*emit) || *from != Stage::Py && input.is_python() {
-        return refuse("--from names the stage of IR text, which is at most mlir and at most the stage to write");
-    }
+    let origin = input.origin(compiler, arguments.from, Stage::Mlir.min(*emit))?;
+    let target = arguments.target.as_deref().or(origin.target.map(Target::name)).unwrap_or("cuda");
+    origin.check_target(usage(compiler.target(target))?.target, input.source.name())?;
+    let from = origin.stage;
+    let mut options = Options { target: target.to_owned(), optimize: !arguments.no_opt, ..Options::default() };
+    options.cuda.arch = arguments.arch.unwrap_or_default();
+    let mut workbench = Workbench::new(compiler, console, watch, options)?;
     let code = workbench.compile(&input, |compilation| {
-        compilation.assume_stage(*from);
+        compilation.assume_stage(from);
         if let Some(facts) = arguments.facts.clone().filter(|_| *emit >= Stage::Typed) {
-            if *from < Stage::Typed {
+            if from < Stage::Typed {
                 compilation.advance_past(INFER_TYPES)?;
             }
             compilation.assume_facts(facts)?;

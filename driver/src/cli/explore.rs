@@ -6,20 +6,21 @@ use std::time::Instant;
 
 use clap::Args;
 use keelback_codegen::cuda::Arch;
-use keelback_dialects::kern;
+use keelback_dialects::{Target, kern};
 use keelback_ir::{Diagnostic, Result};
 use keelback_passes::speed::Facts;
 
 use super::console::{Console, write_output};
 use super::flags::KernelFlags;
 use super::input::{Input, with_keywords};
+use super::origin::Origin;
 use super::usage;
 use crate::debug::Explorer;
 use crate::{Compiler, Options, Stage};
 
 #[derive(Args)]
 pub(super) struct Arguments {
-    /// A Python file, a bundle, or IR text at the stage that --from names
+    /// A Python file, a bundle, or IR text
     file: PathBuf,
     #[command(flatten)]
     kernel: KernelFlags,
@@ -29,9 +30,9 @@ pub(super) struct Arguments {
     /// The GPU's architecture, such as sm_90
     #[arg(long)]
     arch: Option<Arch>,
-    /// The stage that IR text is at
-    #[arg(long, value_name = "STAGE", default_value = "py")]
-    from: Stage,
+    /// The stage that IR text is at [default: told from the text]
+    #[arg(long, value_name = "STAGE")]
+    from: Option<Stage>,
     /// Run these passes in place of the default pipeline
     #[arg(short, long, value_name = "PIPELINE")]
     pass_pipeline: Option<String>,
@@ -56,13 +57,16 @@ pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments)
     let mut input = Input::read(&arguments.file, &arguments.kernel)?;
     input.spare_from(arguments.output.as_deref())?;
     input.allow_unregistered = pipeline.is_some();
-    if arguments.from > Stage::Mlir || arguments.from != Stage::Py && input.is_python() {
-        return refuse("--from names the stage of IR text, which is at most mlir");
-    }
+    let origin = match (&pipeline, arguments.from) {
+        // Chosen passes run on any IR, with or without a kernel.
+        (Some(_), stated) if stated <= Some(Stage::Mlir) => Origin { stage: stated.unwrap_or(Stage::Py), target: None },
+        (_, stated) => input.origin(compiler, stated, Stage::Mlir)?,
+    };
+    let named = arguments.target.as_deref().or(input.target());
     let mut options = Options { optimize: !arguments.no_opt, ..Options::default() };
-    options.target = arguments.target.as_deref().or(input.target()).unwrap_or(&options.target).to_owned();
+    options.target = named.or(origin.target.map(Target::name)).unwrap_or(&options.target).to_owned();
     options.cuda.arch = arguments.arch.unwrap_or(options.cuda.arch);
-    usage(compiler.target(&options.target))?;
+    origin.check_target(usage(compiler.target(&options.target))?.target, input.source.name())?;
 
     let started = Instant::now();
     let mut loaded = input.load(compiler, &options)?;
@@ -72,7 +76,7 @@ pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments)
     let launch = input.bundle.as_ref().filter(|_| has_variants).map_or(Ok(None), |bundle| bundle.launch())?;
     let signature = kern::entry_function(&loaded.module).and_then(|entry| kern::signature(&loaded.module, entry));
     let facts = arguments.facts.clone().or_else(|| launch?.facts(signature?, false));
-    let explorer = Explorer { from: arguments.from, pipeline, reading_time, facts };
+    let explorer = Explorer { from: origin.stage, pipeline, reading_time, facts };
     let resolver = loaded.resolver.as_mut().map(|resolver| &mut **resolver as _);
     let (page, outcome) = explorer.page(compiler, loaded.module, resolver, &options);
     write_output(arguments.output.as_deref(), page.as_bytes())?;

@@ -12,8 +12,9 @@ use keelback_ir::text::{ParseOptions, parse};
 use keelback_ir::{Attr, Diagnostic, Module, Result, Rewriter, Source};
 
 use super::flags::KernelFlags;
-use crate::debug::BundleFile;
-use crate::{Compiler, Options};
+use super::origin::{Origin, late_stage};
+use crate::debug::{BundleFile, Launch};
+use crate::{Compiler, Options, Stage};
 
 /// A file, or one part of it.
 #[derive(Clone)]
@@ -79,7 +80,8 @@ impl<'a> Input<'a> {
             let source = Source::new(&name, String::from_utf8_lossy(&error.as_bytes()[..=at]));
             Diagnostic::error(&source.loc(at..at), "the file is not UTF-8 text")
         })?;
-        let (part, source) = (0..text.len(), Source::new(name, text));
+        let source = Source::normalized(name, text);
+        let part = 0..source.text().map_or(0, str::len);
         let bundle = if names_python(path) { None } else { BundleFile::open(&source)? };
         if bundle.is_some() && (kernel.sig.is_some() || kernel.kernel.is_some()) {
             return super::usage(Err(Diagnostic::plain("a bundle has its own kernel and signature")));
@@ -90,6 +92,31 @@ impl<'a> Input<'a> {
     /// The target that a bundle was written for.
     pub(super) fn target(&self) -> Option<&str> {
         self.bundle.as_ref()?.target.as_deref()
+    }
+
+    /// The launch that a bundle holds.
+    pub(super) fn launch(&self) -> Result<Option<Launch>> {
+        self.bundle.as_ref().map_or(Ok(None), BundleFile::launch)
+    }
+
+    /// Where its compilation starts. `stated` is what `--from` says, and `latest` the last stage that the command takes.
+    pub(super) fn origin(&self, compiler: &Compiler, stated: Option<Stage>, latest: Stage) -> Result<Origin> {
+        let (name, refuse) = (self.source.name(), |message: String| super::usage(Err(Diagnostic::plain(message))));
+        if stated.is_some_and(|stated| stated > latest || stated != Stage::Py && self.is_python()) {
+            return refuse(format!("--from names the stage of IR text, which here is at most {latest}"));
+        }
+        if self.is_python() {
+            return Ok(Origin::PYTHON);
+        }
+        let loaded = self.translate(compiler).map_err(|error| match late_stage(self.whole_text()) {
+            Some(stage) => error.with_note(format!("this looks like stage {stage}; the last that can be read is mlir")),
+            None => error,
+        });
+        let origin = Origin::of(&loaded?.module, stated, name)?;
+        if origin.stage > latest {
+            return refuse(format!("'{name}' is at stage {}, and this command needs {latest} or earlier", origin.stage));
+        }
+        Ok(origin)
     }
 
     pub(super) fn is_python(&self) -> bool {

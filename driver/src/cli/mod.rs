@@ -9,6 +9,7 @@ mod flags;
 mod input;
 mod list;
 mod opt;
+mod origin;
 mod reduce;
 mod run;
 mod workbench;

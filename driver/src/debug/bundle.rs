@@ -68,7 +68,7 @@ impl Bundle {
         ];
         entries.extend(launch.map(|launch| format!("launch: \"{}\"", pack(&describe(launch), &launch.buffers))));
         format!(
-            "// A Keelback bundle: open it with `keelback explore`, `blame`, `reduce`, `opt` or `compile`.\n\
+            "// A Keelback bundle: open it with `keelback run`, `explore`, `blame`, `reduce`, `opt` or `compile`.\n\
              {}\n{{-#\n  external_resources: {{\n    keelback: {{\n      {}\n    }}\n  }}\n#-}}\n",
             print(module, module.root(), PrintOptions::default().locations(true)),
             entries.join(",\n      ")

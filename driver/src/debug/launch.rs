@@ -19,7 +19,7 @@ pub struct Launch {
 }
 
 /// What fills one or more slots of a launch, and is one [`Argument`].
-pub(super) enum Leaf {
+pub(crate) enum Leaf {
     Number(Ty),
     /// The slot of `None`, or the flag of an optional.
     Presence(bool),
@@ -28,7 +28,7 @@ pub(super) enum Leaf {
 }
 
 /// The leaves of an argument of type `ty`, in the order of their slots.
-pub(super) fn leaves(ty: &Ty) -> Vec<Leaf> {
+pub(crate) fn leaves(ty: &Ty) -> Vec<Leaf> {
     match ty {
         Ty::None => vec![Leaf::Presence(false)],
         Ty::Optional(inner) => leaves(inner).into_iter().chain([Leaf::Presence(true)]).collect(),

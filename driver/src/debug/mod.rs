@@ -10,6 +10,8 @@ mod explore;
 mod launch;
 mod reduce;
 
+use std::sync::Arc;
+
 pub use bundle::Bundle;
 pub(crate) use bundle::BundleFile;
 pub(crate) use explain::Explain;
@@ -17,6 +19,7 @@ pub use explore::Explorer;
 use keelback_ir::text::{PrintOptions, print};
 use keelback_ir::{Module, Op, Source};
 pub use launch::Launch;
+pub(crate) use launch::{Leaf, leaves};
 pub(crate) use reduce::{Judge, count_ops, reduce};
 
 /// A longer line holds a table of constants.
@@ -40,8 +43,6 @@ fn shortened(line: &str) -> std::borrow::Cow<'_, str> {
 }
 
 /// The text of a file, from the disk if only its name is known.
-fn source_text(source: &Source) -> Option<String> {
-    let on_disk =
-        || std::path::Path::new(source.name()).is_file().then(|| std::fs::read_to_string(source.name()).ok())?;
-    source.text().map(str::to_owned).or_else(on_disk)
+fn source_text(source: &Arc<Source>) -> Option<String> {
+    source.with_text()?.text().map(str::to_owned)
 }

@@ -73,7 +73,7 @@ impl<'s> Cursor<'s> {
         loop {
             match self.text.as_bytes()[self.at..] {
                 [b' ' | b'\n' | b'\t' | b'\r', ..] => self.at += 1,
-                [b'/', b'/', ..] => self.at += self.rest().find('\n').unwrap_or(self.rest().len()),
+                [b'/', b'/', ..] => self.at += self.span(0, |byte| !matches!(byte, b'\n' | b'\r')),
                 _ => return token,
             }
         }
@@ -108,7 +108,7 @@ impl<'s> Cursor<'s> {
     /// Points just after the last token if the next is on another line, since that is where something is missing.
     pub(super) fn expected(&self, what: &str) -> Diagnostic {
         let gap = &self.text[self.last_end.min(self.at)..self.at];
-        let at = if self.last_end > 0 && gap.contains('\n') { self.last_end } else { self.at };
+        let at = if self.last_end > 0 && gap.contains(['\n', '\r']) { self.last_end } else { self.at };
         Diagnostic::error(&self.source.loc(at..at), format!("expected {what}"))
     }
 
@@ -236,7 +236,7 @@ impl<'s> Cursor<'s> {
 
     /// Each `#name =` or `!name =` that starts a line ahead, with the offset of its value.
     pub(super) fn alias_definitions(&self) -> impl Iterator<Item = (&'s str, usize)> {
-        let starts = self.rest().match_indices('\n').map(|(at, _)| self.at + at + 1);
+        let starts = self.source.line_starts().iter().copied().filter(|&start| start > self.at);
         starts.filter_map(|start| {
             let sign = *self.text.as_bytes().get(start).filter(|byte| matches!(byte, b'#' | b'!'))?;
             let mut line = Cursor { at: start, last_end: 0, line: Cell::new(1), ..*self };

@@ -9,7 +9,8 @@ use crate::{Result, Source};
 #[doc(hidden)]
 pub fn metadata_string(source: &Arc<Source>, key: &str) -> Result<Option<String>> {
     let text = source.text().unwrap_or_default();
-    let Some(start) = text.rfind("\n{-#") else { return Ok(None) };
+    let is_metadata = |&start: &usize| text[start..].starts_with("{-#");
+    let Some(start) = source.line_starts().iter().copied().rfind(is_metadata) else { return Ok(None) };
     let mut cursor = Cursor::new(source, start..text.len());
     while let Some(next) = cursor.rest().chars().next() {
         match cursor.word() {

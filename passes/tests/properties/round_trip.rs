@@ -34,7 +34,7 @@ fn programs_round_trip_before_and_after_passes() {
 fn files_as_editors_save_them_parse_alike() {
     let text = read(&program(1)).to_string();
     for saved in
-        [text.replace('\n', "\r\n"), format!("\u{feff}{text}"), text.replace("  ", "\t"), text.trim_end().into()]
+        [text.replace('\n', "\r\n"), format!("// A comment.\n{text}").replace('\n', "\r"), format!("\u{feff}{text}"), text.replace("  ", "\t"), text.trim_end().into()]
     {
         assert_eq!(read(&saved).to_string(), text);
     }

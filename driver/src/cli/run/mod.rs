@@ -1,6 +1,7 @@
 //! `keelback run`
 
 mod npy;
+mod recorded;
 mod values;
 
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use keelback_dialects::{Conversion, Cost, FunctionInfo, ParameterKind, Signature
 use keelback_ir::{Diagnostic, Loc, Result};
 use keelback_runtime::{Device, JitOptions, LaunchConfig, Target, choose_target, wants_checks};
 
+use self::npy::Npy;
 use self::values::Given;
 use super::console::{Console, write_output};
 use super::flags::{KernelFlags, WatchFlags};
@@ -18,34 +20,34 @@ use super::input::Input;
 use super::usage;
 use super::workbench::Workbench;
 use crate::compilation::INFER_TYPES;
-use crate::program::Argument;
+use crate::program::{Argument, ArrayArgument};
 use crate::variants::facts_for_one_run;
 use crate::{Compiler, Options, Program, Stage};
 
 #[derive(Args)]
 pub(super) struct Arguments {
-    /// A Python file, or IR text at the stage that --from names; `-` is standard input
+    /// A Python file, a bundle, or IR text; `-` is standard input
     file: PathBuf,
     #[command(flatten)]
     kernel: KernelFlags,
-    /// The number of blocks along each axis
-    #[arg(long, value_name = "X[,Y[,Z]]", required = true, value_delimiter = ',', allow_negative_numbers = true)]
+    /// The number of blocks along each axis [default: the bundle's]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_delimiter = ',', allow_negative_numbers = true)]
     grid: Vec<i64>,
-    /// The number of threads in a block along each axis
-    #[arg(long, value_name = "X[,Y[,Z]]", required = true, value_delimiter = ',', allow_negative_numbers = true)]
+    /// The number of threads in a block along each axis [default: the bundle's]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_delimiter = ',', allow_negative_numbers = true)]
     block: Vec<i64>,
-    /// The dynamic shared memory of each block
-    #[arg(long, value_name = "BYTES", default_value = "0")]
-    shared: u32,
+    /// The dynamic shared memory of each block [default: the bundle's, or 0]
+    #[arg(long, value_name = "BYTES")]
+    shared: Option<u32>,
     /// The target, such as cuda or cpu [default: KEELBACK_TARGET, else the GPU, else the CPU]
     #[arg(long, value_name = "T")]
     target: Option<String>,
     /// Afterwards, write each array to DIR/<parameter>.npy
     #[arg(long, value_name = "DIR")]
     save: Option<PathBuf>,
-    /// The stage that IR text is at
-    #[arg(long, value_name = "STAGE", default_value = "py")]
-    from: Stage,
+    /// The stage that IR text is at [default: told from the text]
+    #[arg(long, value_name = "STAGE")]
+    from: Option<Stage>,
     /// Run only the required passes
     #[arg(long)]
     no_opt: bool,
@@ -53,7 +55,7 @@ pub(super) struct Arguments {
     /// assert, as KEELBACK_CHECK=1 does. The default target is then the CPU
     #[arg(long)]
     check: bool,
-    /// The kernel's arguments: .npy files and Python numbers. Put `--` before one such as -inf or -2j
+    /// The kernel's arguments: .npy files and Python numbers. Put `--` before one such as -inf or -2j [default: the bundle's]
     #[arg(value_name = "ARG", allow_negative_numbers = true)]
     arguments: Vec<PathBuf>,
     #[command(flatten)]
@@ -67,30 +69,59 @@ struct Callee {
     info: FunctionInfo,
 }
 
+/// An array that `--save` writes.
+struct Output {
+    path: PathBuf,
+    file: Npy,
+    view: ArrayArgument,
+}
+
 fn plain(error: impl ToString) -> Diagnostic {
     Diagnostic::plain(error.to_string())
+}
+
+impl Arguments {
+    /// What the flags leave open is as in the `recorded` launch.
+    fn config(&self, recorded: Option<LaunchConfig>) -> Result<LaunchConfig> {
+        let sizes = |given: &[i64], recorded: Option<[u32; 3]>| match given {
+            [] => recorded.map(|sizes| sizes.map(i64::from).to_vec()),
+            given => Some(given.to_vec()),
+        };
+        let (grid, block) = (recorded.map(|it| it.grid), recorded.map(|it| it.block));
+        let Some((grid, block)) = sizes(&self.grid, grid).zip(sizes(&self.block, block)) else {
+            return usage(Err(plain("--grid and --block are required, except for a bundle that holds a launch")));
+        };
+        let shared = self.shared.or(recorded.map(|it| it.dynamic_shared_bytes)).unwrap_or(0);
+        Ok(LaunchConfig::from_sizes(&grid, &block).map_err(plain)?.with_dynamic_shared_bytes(shared))
+    }
 }
 
 pub(super) fn run(compiler: &Compiler, console: &Console, flags: &Arguments) -> Result<()> {
     if let Some(target) = &flags.target {
         usage(compiler.target(target))?;
     }
-    let config =
-        LaunchConfig::from_sizes(&flags.grid, &flags.block).map_err(plain)?.with_dynamic_shared_bytes(flags.shared);
     let mut input = Input::read(&flags.file, &flags.kernel)?;
-    if flags.from > Stage::Typed || flags.from != Stage::Py && input.is_python() {
-        return usage(Err(plain("--from names the stage of IR text, which is at most typed")));
-    }
-    if flags.check && flags.from == Stage::Typed {
+    let recorded = input.launch()?;
+    let config = flags.config(recorded.as_ref().map(|launch| launch.config))?;
+    let from = input.origin(compiler, flags.from, Stage::Typed)?.stage;
+    if flags.check && from >= Stage::Typed {
         return usage(Err(plain("--check needs the kernel at stage py or ssa")));
     }
     let callee = Callee::find(compiler, &input, &flags.kernel)?;
-    let mut buffers = vec![];
-    let given: Vec<Given> =
-        flags.arguments.iter().map(|word| Given::read(word.clone(), &mut buffers)).collect::<Result<_>>()?;
-    let (signature, arguments) = callee.fit(&given, &buffers)?;
-    input.signature = Some(signature);
-    let outputs = flags.save.as_deref().map(|folder| callee.outputs(folder, &given)).transpose()?;
+    let (arguments, mut buffers, outputs) = match recorded.filter(|_| flags.arguments.is_empty()) {
+        Some(launch) => {
+            let outputs = flags.save.as_deref().map(|folder| recorded::outputs(folder, &callee, &launch));
+            (launch.arguments, launch.buffers, outputs.transpose()?)
+        }
+        None => {
+            let mut buffers = vec![];
+            let given = flags.arguments.iter().map(|word| Given::read(word.clone(), &mut buffers));
+            let given: Vec<Given> = given.collect::<Result<_>>()?;
+            let (signature, arguments) = callee.fit(&given, &buffers)?;
+            input.signature = Some(signature);
+            (arguments, buffers, flags.save.as_deref().map(|folder| callee.outputs(folder, given)).transpose()?)
+        }
+    };
 
     input.checked = flags.check || wants_checks();
     let choice = choose_target(flags.target.as_deref().or(flags.check.then_some("cpu"))).map_err(plain)?;
@@ -104,8 +135,8 @@ pub(super) fn run(compiler: &Compiler, console: &Console, flags: &Arguments) -> 
     let mut workbench = Workbench::new(compiler, console, &flags.watch, options)?;
     let mut build = |with_facts: bool| {
         let artifact = workbench.compile(&input, |compilation| {
-            compilation.assume_stage(flags.from);
-            if with_facts && flags.from < Stage::Typed {
+            compilation.assume_stage(from);
+            if with_facts && from < Stage::Typed {
                 let options = compilation.options;
                 let kernel = (compilation.advance_past(INFER_TYPES)?, options, device);
                 if let Some(facts) = facts_for_one_run(kernel, &config, &arguments, &buffers) {
@@ -127,11 +158,8 @@ pub(super) fn run(compiler: &Compiler, console: &Console, flags: &Arguments) -> 
     let Some((folder, outputs)) = flags.save.as_ref().zip(outputs) else { return Ok(()) };
     std::fs::create_dir_all(folder)
         .map_err(|why| plain(format!("cannot make the folder '{}': {why}", folder.display())))?;
-    given.iter().zip(outputs).try_for_each(|(given, path)| match given {
-        Given::Array { file, buffer, .. } => {
-            write_output(Some(&path), &file.with_elements(std::mem::take(&mut buffers[*buffer])))
-        }
-        Given::Number(_) => Ok(()),
+    outputs.iter().try_for_each(|Output { path, file, view }| {
+        write_output(Some(path), &file.with_elements(recorded::elements(view, &buffers)))
     })
 }
 
@@ -233,22 +261,22 @@ impl Callee {
         })
     }
 
-    /// The file that each argument would be saved to.
-    fn outputs(&self, folder: &Path, given: &[Given]) -> Result<Vec<PathBuf>> {
-        let paths: Vec<PathBuf> =
-            (0..given.len()).map(|at| folder.join(format!("{}.npy", self.parameter(at)))).collect();
-        let arrays = || {
-            paths.iter().zip(given).filter_map(|(output, given)| match given {
-                Given::Array { path, .. } => Some((output, path)),
-                Given::Number(_) => None,
-            })
-        };
-        let inputs: Vec<PathBuf> = arrays().filter_map(|(_, input)| input.canonicalize().ok()).collect();
-        match arrays().find(|(output, _)| output.canonicalize().is_ok_and(|output| inputs.contains(&output))) {
-            Some((output, _)) => {
-                Err(plain(format!("--save would overwrite the input '{}'; name another folder", output.display())))
+    /// Where and how each array would be saved.
+    fn outputs(&self, folder: &Path, given: Vec<Given>) -> Result<Vec<Output>> {
+        let (mut outputs, mut inputs) = (vec![], vec![]);
+        for (position, given) in given.into_iter().enumerate() {
+            if let Given::Array { path, file, buffer } = given {
+                inputs.extend(path.canonicalize());
+                // The buffer is in the file's order already.
+                let view = ArrayArgument::contiguous(buffer, file.ty.item_size(), &file.shape, false);
+                outputs.push(Output { path: folder.join(format!("{}.npy", self.parameter(position))), file, view });
             }
-            None => Ok(paths),
+        }
+        match outputs.iter().find(|output| output.path.canonicalize().is_ok_and(|path| inputs.contains(&path))) {
+            Some(Output { path, .. }) => {
+                Err(plain(format!("--save would overwrite the input '{}'; name another folder", path.display())))
+            }
+            None => Ok(outputs),
         }
     }
 }

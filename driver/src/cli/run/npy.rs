@@ -48,6 +48,17 @@ impl Npy {
         Ok((Npy { ty, shape, dtype, header }, bytes))
     }
 
+    /// A file in C order. `None` if NumPy has no such dtype.
+    pub(super) fn new(element: &Ty, shape: &[u64]) -> Option<Npy> {
+        let (dtype, extents) = (dtype_of(element)?, String::from_iter(shape.iter().map(|it| format!("{it}, "))));
+        let mut text = format!("{{'descr': {}, 'fortran_order': False, 'shape': ({extents})}}", dtype.descr());
+        // Version 3 has 12 bytes before the text, which ends in a newline; the elements start at a multiple of 64.
+        text += &" ".repeat(63 - (12 + text.len()) % 64);
+        let length = u32::try_from(text.len() + 1).ok()?.to_le_bytes();
+        let header = [&b"\x93NUMPY\x03\x00"[..], &length, text.as_bytes(), b"\n"].concat();
+        Some(Npy { ty: ArrayTy::new(element.clone(), shape.len(), Layout::C), shape: shape.to_vec(), dtype, header })
+    }
+
     /// A file like the one that was read, with these elements.
     pub(super) fn with_elements(&self, mut elements: Vec<u8>) -> Vec<u8> {
         swap_bytes(&self.dtype, &mut elements);
@@ -74,6 +85,34 @@ fn type_of(dtype: &DType) -> Option<Ty> {
             }
             Some(Ty::Record(Arc::new(RecordTy::new(fields, size, false))))
         }
+    }
+}
+
+fn dtype_of(ty: &Ty) -> Option<DType> {
+    let plain = |code: String| code.parse().ok().map(DType::Plain);
+    match ty {
+        Ty::Scalar(Scalar::Bool) => plain("|b1".into()),
+        Ty::Scalar(Scalar::BF16) => plain("|V2".into()),
+        Ty::Scalar(scalar) => plain(format!("<{}{}", scalar.name().chars().next()?, ty.size()?)),
+        Ty::Enum(class) => dtype_of(&class.value.into()),
+        Ty::Time(kind, unit) => plain(format!("<{}8[{}]", if *kind == TimeKind::Datetime { 'M' } else { 'm' }, unit.name())),
+        Ty::Chars { unicode, length } => plain(format!("{}{length}", if *unicode { "<U" } else { "|S" })),
+        Ty::Nested(item, shape) => {
+            Some(shape.iter().rfold(dtype_of(item)?, |item, &extent| DType::Array(extent, item.into())))
+        }
+        Ty::Record(record) => {
+            let (mut fields, mut members, mut end) = (Vec::from_iter(&record.fields), vec![], 0);
+            let padding = |size| Some(npyz::Field { name: String::new(), dtype: plain(format!("|V{size}"))? });
+            fields.sort_by_key(|field| field.offset);
+            for field in fields {
+                members.extend(Some(field.offset.checked_sub(end)?).filter(|&gap| gap > 0).and_then(padding));
+                members.push(npyz::Field { name: field.name.clone(), dtype: dtype_of(&field.ty)? });
+                end = field.offset + field.ty.size()?;
+            }
+            members.extend(Some(record.size.checked_sub(end)?).filter(|&gap| gap > 0).and_then(padding));
+            Some(DType::Record(members))
+        }
+        _ => None,
     }
 }
 

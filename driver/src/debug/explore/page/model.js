@@ -8,7 +8,7 @@ const ENTRY_FIELDS = 5;
 
 const places = data.places.map(([file, line, column, endLine, endColumn, caller]) =>
   ({ file, line, column, endLine, endColumn, caller }));
-for (const file of files) file.lines = (file.text ?? "").replace(/^\uFEFF/, "").replace(/\n$/, "").split(/\r?\n/);
+for (const file of files) file.lines = (file.text ?? "").replace(/\n$/, "").split("\n");
 
 const textOf = (row) => texts[rowText[row]];
 
