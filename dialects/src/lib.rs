@@ -25,7 +25,7 @@ use keelback_ir::Registry;
 
 pub use lang::{
     ArrayTy, Const, ConstArray, EnumTy, Field, FunctionInfo, FunctionOptions, Inline, Layout, Parameter, ParameterKind,
-    RecordTy, Scalar, Signature, TimeKind, TimeUnit, TupleClass, Ty,
+    RecordTy, Scalar, Signature, TimeKind, TimeUnit, TupleClass, Ty, host_names,
 };
 #[doc(hidden)]
 pub use lang::{Conversion, Cost};

@@ -19,6 +19,11 @@ pub trait Names {
         None
     }
 
+    /// What the dotted path of a [`Const::Builtin`] leads to, if the object there is known by another name.
+    fn original(&mut self, _path: &str) -> Option<Const> {
+        None
+    }
+
     /// An attribute of a [`Const::Object`].
     fn attribute(&mut self, rewriter: &mut Rewriter, object: &str, name: &str) -> Result<Const>;
 }
@@ -175,7 +180,10 @@ impl<'a, 'm> Emitter<'a, 'm> {
 
     pub(crate) fn attribute(&mut self, object: Operand, name: &str) -> Operand {
         let answer = match object.constant() {
-            Some(Const::Builtin(path)) => Ok(Const::named(&format!("{path}.{name}"))),
+            Some(Const::Builtin(path)) => Ok(match Const::named(&format!("{path}.{name}")) {
+                Const::Builtin(path) => self.names.original(&path).unwrap_or(Const::Builtin(path)),
+                known => known,
+            }),
             Some(Const::Object(object)) => self.names.attribute(self.ir, object, name),
             _ => {
                 let object = self.values([object]);

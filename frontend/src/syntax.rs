@@ -34,7 +34,7 @@ impl Syntax {
             let message = format!("{name} is larger than the limit of {} MiB", MAX_FILE_BYTES >> 20);
             return Err(Diagnostic::plain(message));
         }
-        let source = Source::new(name, text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"));
+        let source = Source::normalized(name, text);
         let text = source.text().unwrap_or_default();
         check_limits(&source, text)?;
         // A tree that fails to parse is dropped inside the parser.

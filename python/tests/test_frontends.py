@@ -196,6 +196,29 @@ def test_random_control_flow(frontend, tmp_path):
     check(*map(runpy.run_path(str(path)).get, names))
 
 
+@pytest.mark.parametrize("count", [15, 16, 17, 31, 40, 300])
+def test_large_calls_and_displays(frontend, tmp_path, count):
+    """CPython builds these item by item from some size on."""
+    names = [f"p{n}" for n in range(count)]
+    values = [f"(a if b > {n % 5} else {n})" if n % 7 == 3 else f"a + {n}" for n in range(count)]
+    keywords = [f"{name}={value}" for name, value in zip(names, values, strict=True)]
+    weighted = " + ".join(f"{n + 1} * {name}" for n, name in enumerate(names))
+    listed = ", ".join
+    path = tmp_path / "large.py"
+    path.write_text(f"""
+def function(a, b):
+    def plain({listed(names)}):
+        return {weighted}
+    def defaults(*, {listed(keywords)}):
+        return {weighted}
+    {listed(names)} = items = {listed(values)}
+    total = plain({listed(reversed(keywords))}) + 3 * plain({listed(values[:2] + keywords[2:])})
+    total += 5 * plain({listed(values)}) + 7 * plain(*items[:1], {listed(keywords[1:])}) + 11 * defaults(p1=b)
+    return total + (b in [{listed(values)}]) + 2 * (b in {{{listed(values)}}}) + 4 * (b in {{*(1, 2), a}}) + {weighted}
+""")
+    check(runpy.run_path(str(path))["function"])
+
+
 def test_a_copied_tail_has_one_type(target, frontend):
     # CPython 3.12 copies the squaring into both arms.
     @cuda.jit(device=True)
@@ -233,6 +256,11 @@ def test_no_barrier_is_copied(frontend):
     [
         ("x = [a]", "lists or sets"),
         ("x = {1: a}", "dicts"),
+        ("x = {**a}", "dicts"),
+        ("x = {" + ", ".join(f"{n}: a" for n in range(40)) + "}", "dicts"),
+        ("x = {" + ", ".join(f"'k{n}': a" for n in range(16)) + "}", "dicts"),
+        ("x = {1, 2, 3}", "lists or sets"),
+        ("x = {" + "a, " * 40 + "}", "lists or sets"),
         ("x = [i for i in a]", "comprehensions"),
         ("x = sum(i for i in a)", "comprehensions"),
         ("print(f'{a}')", "f-strings"),

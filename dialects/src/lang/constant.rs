@@ -79,18 +79,6 @@ pub(crate) const ATTRS: &[(&str, &str)] = &[
     ("py.host", "An object of the host program, by a name that the resolver chose."),
 ];
 
-/// Other spellings of modules, each with the one that builtins are registered under. Longer ones come first.
-const MODULE_ALIASES: &[(&str, &str)] = &[
-    ("keelback", "numba"),
-    ("_operator", "operator"),
-    ("numba.core.types", "numba"),
-    ("numba.types", "numba"),
-    ("numba.misc.special", "numba"),
-    ("numba.cuda", "cuda"),
-    ("cuda.types", "numba"),
-    ("cuda.literal_unroll", "numba.literal_unroll"),
-];
-
 const EXCEPTIONS: &[&str] = &[
     "ArithmeticError",
     "AssertionError",
@@ -132,10 +120,7 @@ impl Const {
     /// Types, numbers and exception classes are recognised. All else is a `Builtin` under its usual spelling
     /// (`cuda.grid`, `math.sqrt`, `builtins.abs`), and whether it exists is found out when it is used.
     pub fn named(path: &str) -> Const {
-        let path = MODULE_ALIASES.iter().fold(path.to_owned(), |path, (alias, usual)| match path.strip_prefix(alias) {
-            Some(rest) if rest.is_empty() || rest.starts_with('.') => format!("{usual}{rest}"),
-            _ => path,
-        });
+        let path = super::names::usual_path(path);
         match path.rsplit_once('.').unwrap_or(("", &path)) {
             ("math" | "cmath" | "numpy", "pi") => Const::float(std::f64::consts::PI),
             ("math" | "cmath" | "numpy", "e") => Const::float(std::f64::consts::E),
@@ -148,8 +133,9 @@ impl Const {
             ("numpy", "newaxis") => Const::None,
             ("numpy", name @ ("True_" | "False_")) => Const::Bool(name == "True_"),
             ("numpy.linalg", name @ "LinAlgError") => Const::Exception(name.into(), Arc::new([])),
-            ("numpy", "long") => Const::of_type(Scalar::I64),
-            ("numpy", "byte") => Const::of_type(Scalar::I8),
+            ("numpy", "NINF") => Const::float(f64::NEG_INFINITY),
+            ("numpy", "PZERO") => Const::float(0.0),
+            ("numpy", "NZERO") => Const::float(-0.0),
             ("numpy", name) if let Some(scalar) = Scalar::named(name) => Const::of_type(scalar),
             ("numba" | "cuda", name) if let Some(ty) = Ty::named(name) => Const::of_type(ty),
             ("cuda", name) if let Some(ty) = c_vector(name) => Const::of_type(ty),

@@ -3,6 +3,7 @@
 mod constant;
 mod conversion;
 mod function;
+mod names;
 mod scalar;
 mod ty;
 mod type_syntax;
@@ -11,5 +12,6 @@ pub(crate) use constant::ATTRS as CONSTANT_ATTRS;
 pub use constant::{Const, ConstArray};
 pub use conversion::{Conversion, Cost};
 pub use function::{FunctionInfo, FunctionOptions, Inline, Parameter, ParameterKind};
+pub use names::host_names;
 pub use scalar::{Scalar, TimeKind, TimeUnit};
 pub use ty::{ArrayTy, EnumTy, Field, Layout, RecordTy, Signature, TupleClass, Ty};

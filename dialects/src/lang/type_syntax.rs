@@ -169,7 +169,8 @@ impl<'t> Reader<'t> {
 }
 
 fn unknown(name: &str) -> String {
-    match nearest_name(name, Scalar::all().map(Scalar::name)) {
+    let is_numpys = super::host_names("numpy").any(|real| real == name);
+    match nearest_name(name, Scalar::all().map(Scalar::name)).filter(|_| !is_numpys) {
         Some(nearest) => format!("unknown type '{name}'; did you mean '{nearest}'?"),
         None => format!("unknown type '{name}'"),
     }

@@ -41,6 +41,8 @@ pub(super) enum Instruction {
     ListToTuple,
     Map(u32),
     ConstantKeyMap(u32),
+    /// Adds a key and a value to the map below them, which is how a large one is built.
+    Insert,
     /// With `after`, a starred target stands between the others.
     Unpack {
         before: u32,

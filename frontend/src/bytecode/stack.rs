@@ -30,6 +30,12 @@ pub(super) enum Slot<'a> {
     Function(usize, Vec<Passed<'a>>),
 }
 
+impl<'a> Slot<'a> {
+    fn as_keyword(&self) -> Option<&'a str> {
+        if let Slot::Words(words, _) = self { words.first().copied() } else { None }
+    }
+}
+
 pub(super) struct Machine<'a, 'm> {
     pub(super) out: Emitter<'a, 'm>,
     pub(super) code: &'a Code,
@@ -221,6 +227,18 @@ impl<'a, 'm> Machine<'a, 'm> {
                 let Slot::List(items, _) = self.stack.last_mut()? else { return None };
                 items.extend(added);
             }
+            I::Insert => {
+                let value = self.pop_operand()?;
+                let key = self.stack.pop()?.as_keyword();
+                let map = match self.stack.pop()? {
+                    Slot::Map(mut entries, loc) if let Some(key) = key => {
+                        entries.push((key, value));
+                        Slot::Map(entries, loc)
+                    }
+                    refused => Slot::Operand(self.operand(refused)),
+                };
+                self.stack.push(map);
+            }
             I::Unpack { before, after } => {
                 let count = (before + after.map_or(0, |after| after + 1)) as usize;
                 let fits = |items: &[Passed]| {
@@ -277,10 +295,8 @@ impl<'a, 'm> Machine<'a, 'm> {
             I::ListToTuple => Slot::Tuple(self.pop_spread()?, self.here()),
             I::Map(count) => {
                 let slots = self.pop_slots(count.checked_mul(2)?)?;
-                let key =
-                    |slot: &Slot<'a>| if let Slot::Words(words, _) = slot { words.first().copied() } else { None };
                 let entries =
-                    slots.chunks(2).map(|pair| Some((key(&pair[0])?, self.operand(pair[1].clone())))).collect();
+                    slots.chunks(2).map(|pair| Some((pair[0].as_keyword()?, self.operand(pair[1].clone())))).collect();
                 self.map(entries)
             }
             I::ConstantKeyMap(count) if !matches!(self.stack.last()?, Slot::Words(..)) => {

@@ -225,7 +225,8 @@ const MATH: &str = "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign co
     nextafter pi pow radians remainder sin sinh sqrt tan tanh tau trunc";
 const CMATH: &str = "acos acosh asin asinh atan atanh cos cosh e exp inf infj isfinite isinf isnan log log10 nan nanj \
     phase pi polar rect sin sinh sqrt tan tanh tau";
-const NUMPY: &str = "abs arange arccos arccosh arcsin arcsinh arctan arctan2 arctanh array asarray ceil cos cosh deg2rad \
+const NUMPY: &str = "abs acos acosh asin asinh atan atan2 atanh \
+    arange arccos arccosh arcsin arcsinh arctan arctan2 arctanh array asarray ceil cos cosh deg2rad \
     degrees dtype exp finfo floor fmax fmin full hypot iinfo isfinite isinf isnan log log10 log2 max maximum min minimum \
     ones rad2deg radians sin sinh sqrt sum tan tanh zeros";
 const NUMBA: &str = "from_dtype jit literal_unroll njit types";

@@ -11,7 +11,7 @@ pub(super) fn define(builtins: &mut Builtins) {
     builtins.add_each("operator.*(a, b)", "and_ or_ xor", bitwise);
     builtins.add_each("operator.*(a, b)", "lshift rshift", shift);
     builtins.add_each("operator.*(a)", "neg pos invert inv", unary);
-    builtins.add_each("operator.*(a, b)", "matmul", |_, call| Err(unsupported(call)));
+    builtins.refuse_each("operator.*(a, b)", "matmul", |_, call| Err(unsupported(call)));
     let in_place = "add sub mul truediv floordiv mod pow lshift rshift and or xor matmul";
     builtins.add_each("operator.i*(a, b)", in_place, |em, call| {
         let name = &call.name()[1..];

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use keelback_dialects::Scalar::{self, F64, I64};
 use keelback_dialects::{Const, Query, TimeKind, TimeUnit, Ty, arith};
-use keelback_ir::{Diagnostic, Result, nearest_name};
+use keelback_ir::{Diagnostic, Result};
 
 use super::{Builtins, Call, Definition, Emitter, Val, kind, refuse, types};
 
@@ -165,8 +165,8 @@ impl Emitter<'_, '_> {
             return Ok(found);
         }
         let receiver = &types::general(object.ty());
-        let prefix = format!("{}.", family(receiver).unwrap_or("?"));
-        let path = format!("{prefix}{name}");
+        let family = family(receiver).unwrap_or("?");
+        let path = format!("{family}.{name}");
         let method = |callee| Val::object(kind::METHOD, [Val::literal(callee), object.clone()]);
         match self.builtins.find(&path, self.target) {
             Some(Definition { parameters: Some(_), .. }) => return Ok(method(Const::Builtin(path.into()))),
@@ -178,8 +178,7 @@ impl Emitter<'_, '_> {
         }
         self.ask(Query::Method { receiver, name })?.map(method).ok_or_else(|| {
             let error = Diagnostic::plain(format!("{receiver} has no attribute '{name}' in a kernel"));
-            let nearest = nearest_name(name, self.builtins.paths().filter_map(|path| path.strip_prefix(&prefix)));
-            nearest.into_iter().fold(error, |error, nearest| error.with_note(format!("did you mean '{nearest}'?")))
+            self.with_spelling_hint(error, family, name)
         })
     }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use keelback_dialects::{Const, FunctionInfo, Parameter, ParameterKind, Query, Ty, func};
+use keelback_dialects::{Const, FunctionInfo, Parameter, ParameterKind, Query, Ty, func, host_names};
 use keelback_ir::{Attr, Diagnostic, Result, nearest_name};
 
 use super::{Call, Definition, Emitter, Val, attributes, kind, refuse, shown, structs, types};
@@ -101,11 +101,21 @@ impl Emitter<'_, '_> {
             return Diagnostic::plain(format!("'{}' is not available on the target '{}'", shown(path), self.target));
         }
         let (module, name) = path.rsplit_once('.').unwrap_or(("", path));
-        let siblings = self.builtins.paths().filter_map(|known| known.strip_prefix(module)?.strip_prefix('.'));
-        let error = Diagnostic::plain(format!("'{}' is not supported in kernels", shown(path)));
-        nearest_name(name, siblings)
-            .into_iter()
-            .fold(error, |error, it| error.with_note(format!("did you mean '{it}'?")))
+        self.with_spelling_hint(Diagnostic::plain(format!("'{}' is not supported in kernels", shown(path))), module, name)
+    }
+
+    /// Adds the name that `owner.name` is a misspelling of, if it is one and a kernel could use that name here.
+    pub(super) fn with_spelling_hint(&self, error: Diagnostic, owner: &str, name: &str) -> Diagnostic {
+        let defined = self.builtins.paths().filter_map(|path| path.strip_prefix(owner)?.strip_prefix('.'));
+        let is_usable = |nearest: &&str| match Const::named(&format!("{owner}.{nearest}")) {
+            Const::Builtin(path) => self.builtins.find(&path, self.target).is_some_and(|it| !it.is_refusal),
+            _ => true,
+        };
+        // A real name is nearest to itself, and so gets no hint.
+        match nearest_name(name, defined.chain(host_names(owner).map(|real| -> &str { real }))).filter(is_usable) {
+            Some(nearest) => error.with_note(format!("did you mean '{nearest}'?")),
+            None => error,
+        }
     }
 
     pub(super) fn apply(

@@ -104,6 +104,8 @@ struct Definition {
     /// `None` for a value that is read, not called.
     parameters: Option<&'static str>,
     builtin: Builtin,
+    /// It is defined only to say why kernels cannot have it.
+    is_refusal: bool,
 }
 
 /// Definitions by dotted path and target. One that is added wins over Keelback's own for the same target.
@@ -140,7 +142,7 @@ impl Builtins {
     /// `record` declares a method or attribute, whose first argument is the receiver.
     pub fn define(&mut self, declaration: &'static str, target: &'static Target, builtin: Builtin) {
         let (path, parameters) = split(declaration);
-        self.0.entry(path.into()).or_default().push(Definition { target, parameters, builtin });
+        self.0.entry(path.into()).or_default().push(Definition { target, parameters, builtin, is_refusal: false });
     }
 
     fn add(&mut self, declaration: &'static str, builtin: Builtin) {
@@ -149,9 +151,18 @@ impl Builtins {
 
     /// Defines each of the space-separated `names` as `declaration` does `*`.
     fn add_each(&mut self, declaration: &'static str, names: &str, builtin: Builtin) {
+        self.insert_each(declaration, names, builtin, false);
+    }
+
+    /// As [`Builtins::add_each`], for a builtin that always fails.
+    fn refuse_each(&mut self, declaration: &'static str, names: &str, builtin: Builtin) {
+        self.insert_each(declaration, names, builtin, true);
+    }
+
+    fn insert_each(&mut self, declaration: &'static str, names: &str, builtin: Builtin, is_refusal: bool) {
         let (pattern, parameters) = split(declaration);
         for name in names.split_whitespace() {
-            let definition = Definition { target: Target::GENERIC, parameters, builtin };
+            let definition = Definition { target: Target::GENERIC, parameters, builtin, is_refusal };
             self.0.entry(pattern.replace('*', name).into()).or_default().push(definition);
         }
     }

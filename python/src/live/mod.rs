@@ -369,6 +369,12 @@ impl Names for Scope<'_, '_> {
         )
     }
 
+    fn original(&mut self, path: &str) -> Option<Const> {
+        path.strip_prefix("numpy.")?;
+        let object = self.live.original(self.function.py(), &Const::Builtin(path.into()))?;
+        values::builtin(&object).ok()?.or_else(|| values::literal(&object).ok()?)
+    }
+
     fn attribute(&mut self, ir: &mut Rewriter, object: &str, name: &str) -> Result<Const> {
         let found = self.live.attribute(self.function.py(), ir, object, name);
         self.report(name, found, || format!("'{object}' has no attribute '{name}'"))

@@ -38,7 +38,7 @@ pub(in crate::builtins) fn define(builtins: &mut Builtins) {
         em.raise_if(several, "ValueError", "can only convert an array of size 1 to a Python scalar");
         em.flat_element(&call[0], em.i64(0))
     });
-    builtins.add_each("array.*(self, *arguments)", "copy astype flatten", |_, call| {
+    builtins.refuse_each("array.*(self, *arguments)", "copy astype flatten", |_, call| {
         let note = "make a 'cuda.local.array' and assign to it with 'local[:] = source'";
         Err(keelback_ir::Diagnostic::plain(format!("'{}' would allocate, which a kernel cannot", call.name()))
             .with_note(note))
