@@ -4,13 +4,13 @@
 //! lock, and whatever is damaged reads as missing. Entries are spread over folders that each hold a fixed share of the
 //! limit, so that making room lists only one of them.
 
+use std::env;
 use std::fs::{self, DirBuilder, File};
 use std::hash::{Hash, Hasher};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
-use std::env;
 
 use keelback_codegen::cuda::Component;
 use keelback_ir::text::{PrintOptions, print};
@@ -52,7 +52,8 @@ impl Compilation<'_> {
         match self.target.name() {
             "cpu" => key.with(keelback_codegen::host::processor_description()),
             _ => {
-                let libdevice = options.cuda.toolkit.find(Component::Libdevice).ok().and_then(|path| path.metadata().ok());
+                let libdevice =
+                    options.cuda.toolkit.find(Component::Libdevice).ok().and_then(|path| path.metadata().ok());
                 key.with(libdevice.map(|file| (file.len(), file.modified().ok())))
             }
         }

@@ -30,8 +30,7 @@ impl Script {
     pub(crate) fn parse(text: &str) -> Result<Script, String> {
         let lines = text.lines().flat_map(|line| line.split('\r'));
         let (mut script, mut continued) = (Script::default(), false);
-        for (line, found) in (1..).zip(lines).filter_map(|(line, text)| Some((line, DIRECTIVE.captures(text)?)))
-        {
+        for (line, found) in (1..).zip(lines).filter_map(|(line, text)| Some((line, DIRECTIVE.captures(text)?))) {
             let rest = found[2].trim();
             match &found[1] {
                 "RUN" => {

@@ -67,7 +67,8 @@ impl Source {
     pub(crate) fn line_starts(&self) -> &[usize] {
         self.line_starts.get_or_init(|| {
             let text = self.text().unwrap_or_default();
-            let mut starts: Vec<usize> = std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
+            let mut starts: Vec<usize> =
+                std::iter::once(0).chain(text.match_indices('\n').map(|(at, _)| at + 1)).collect();
             starts.extend(text.match_indices('\r').map(|(at, _)| at + 1).filter(|&at| !text[at..].starts_with('\n')));
             starts.sort();
             starts

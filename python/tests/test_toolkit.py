@@ -23,7 +23,9 @@ def touch(path):
     return path
 
 
-@pytest.mark.parametrize(("unset", "winner"), [([], "home"), (["CUDA_HOME"], "path"), (["CUDA_HOME", "CUDA_PATH"], None)])
+@pytest.mark.parametrize(
+    ("unset", "winner"), [([], "home"), (["CUDA_HOME"], "path"), (["CUDA_HOME", "CUDA_PATH"], None)]
+)
 def test_every_file_is_searched_for_in_one_order(run_python, tmp_path, unset, winner):
     expected = []
     for name, wheel, place in FILES:

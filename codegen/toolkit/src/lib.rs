@@ -154,7 +154,8 @@ impl Toolkit {
     /// The folders of headers for the NVRTC at this path. Those that were installed with it come first.
     pub fn include_folders(&self, nvrtc: &Path) -> Vec<PathBuf> {
         let mut installations = Vec::from_iter(installations());
-        installations.sort_by_cached_key(|it| !it.files(Component::Nvrtc, self.newest).iter().any(|file| file == nvrtc));
+        installations
+            .sort_by_cached_key(|it| !it.files(Component::Nvrtc, self.newest).iter().any(|file| file == nvrtc));
         let folder_of = |component: Component| {
             let depth = component.included_as()?.split('/').count();
             let file = installations.iter().find_map(|it| it.files(component, self.newest).into_iter().next())?;
@@ -162,7 +163,9 @@ impl Toolkit {
         };
         // Wheels hold only some of the headers; those of cuRAND and other libraries may be in a whole toolkit.
         let whole = installations.iter().find_map(|installation| match installation {
-            Installation::Prefix(_) => Some(installation.files(Component::Headers, self.newest).first()?.parent()?.into()),
+            Installation::Prefix(_) => {
+                Some(installation.files(Component::Headers, self.newest).first()?.parent()?.into())
+            }
             Installation::Wheels(_) => None,
         });
         let mut folders = Vec::from_iter(Component::ALL.into_iter().filter_map(folder_of).chain(whole));

@@ -114,7 +114,10 @@ impl<'a> Input<'a> {
         });
         let origin = Origin::of(&loaded?.module, stated, name)?;
         if origin.stage > latest {
-            return refuse(format!("'{name}' is at stage {}, and this command needs {latest} or earlier", origin.stage));
+            return refuse(format!(
+                "'{name}' is at stage {}, and this command needs {latest} or earlier",
+                origin.stage
+            ));
         }
         Ok(origin)
     }

@@ -101,7 +101,11 @@ impl Emitter<'_, '_> {
             return Diagnostic::plain(format!("'{}' is not available on the target '{}'", shown(path), self.target));
         }
         let (module, name) = path.rsplit_once('.').unwrap_or(("", path));
-        self.with_spelling_hint(Diagnostic::plain(format!("'{}' is not supported in kernels", shown(path))), module, name)
+        self.with_spelling_hint(
+            Diagnostic::plain(format!("'{}' is not supported in kernels", shown(path))),
+            module,
+            name,
+        )
     }
 
     /// Adds the name that `owner.name` is a misspelling of, if it is one and a kernel could use that name here.

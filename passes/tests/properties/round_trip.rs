@@ -33,9 +33,13 @@ fn programs_round_trip_before_and_after_passes() {
 #[test]
 fn files_as_editors_save_them_parse_alike() {
     let text = read(&program(1)).to_string();
-    for saved in
-        [text.replace('\n', "\r\n"), format!("// A comment.\n{text}").replace('\n', "\r"), format!("\u{feff}{text}"), text.replace("  ", "\t"), text.trim_end().into()]
-    {
+    for saved in [
+        text.replace('\n', "\r\n"),
+        format!("// A comment.\n{text}").replace('\n', "\r"),
+        format!("\u{feff}{text}"),
+        text.replace("  ", "\t"),
+        text.trim_end().into(),
+    ] {
         assert_eq!(read(&saved).to_string(), text);
     }
 }

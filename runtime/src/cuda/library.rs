@@ -21,7 +21,12 @@ pub(super) type Loading<T> = std::result::Result<T, libloading::Error>;
 
 /// What `load` makes of the first library that is no newer than `newest` and has all that we call. A failure is not
 /// remembered, so that installing the wheel helps a running notebook.
-pub(super) fn get<T>(component: Component, loaded: &Loaded<T>, newest: u32, load: fn(&Path) -> Loading<T>) -> Result<&T> {
+pub(super) fn get<T>(
+    component: Component,
+    loaded: &Loaded<T>,
+    newest: u32,
+    load: fn(&Path) -> Loading<T>,
+) -> Result<&T> {
     let slot = &loaded[RELEASES.iter().position(|&release| release == newest).unwrap_or(0)];
     if let Some(known) = slot.get() {
         return Ok(known);

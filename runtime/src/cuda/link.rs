@@ -12,10 +12,10 @@ use cudarc::driver::sys::CUjitInputType;
 use keelback_toolkit::Component;
 
 use super::api::call;
-use super::jit::{JitSession, c_string, log_text, terminated};
-use super::nvrtc::compile_for_release;
 use super::jit::plain_text;
+use super::jit::{JitSession, c_string, log_text, terminated};
 use super::library::{self, Loaded, function_table, newest_release, read_output};
+use super::nvrtc::compile_for_release;
 use super::{Gpu, SourceOptions, driver_version};
 use crate::{Device, Error, JitOptions, Result};
 
@@ -154,9 +154,7 @@ fn prepare<'a>(
     };
     let prepare = |input: &'a Input| match input.kind {
         InputKind::Source => compile(input).map(Cow::Owned),
-        InputKind::Ptx => {
-            Ok(Cow::Owned(Input::new(InputKind::Ptx, &input.name, terminated(&plain_text(&input.data)))))
-        }
+        InputKind::Ptx => Ok(Cow::Owned(Input::new(InputKind::Ptx, &input.name, terminated(&plain_text(&input.data))))),
         _ => Ok(Cow::Borrowed(input)),
     };
     let inputs = inputs.iter().map(prepare).collect::<Result<_>>()?;

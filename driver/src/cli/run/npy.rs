@@ -95,7 +95,9 @@ fn dtype_of(ty: &Ty) -> Option<DType> {
         Ty::Scalar(Scalar::BF16) => plain("|V2".into()),
         Ty::Scalar(scalar) => plain(format!("<{}{}", scalar.name().chars().next()?, ty.size()?)),
         Ty::Enum(class) => dtype_of(&class.value.into()),
-        Ty::Time(kind, unit) => plain(format!("<{}8[{}]", if *kind == TimeKind::Datetime { 'M' } else { 'm' }, unit.name())),
+        Ty::Time(kind, unit) => {
+            plain(format!("<{}8[{}]", if *kind == TimeKind::Datetime { 'M' } else { 'm' }, unit.name()))
+        }
         Ty::Chars { unicode, length } => plain(format!("{}{length}", if *unicode { "<U" } else { "|S" })),
         Ty::Nested(item, shape) => {
             Some(shape.iter().rfold(dtype_of(item)?, |item, &extent| DType::Array(extent, item.into())))

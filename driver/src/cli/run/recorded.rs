@@ -16,7 +16,8 @@ pub(super) fn outputs(folder: &Path, callee: &Callee, launch: &Launch) -> Result
         let views = leaves(ty).into_iter().zip(&mut arguments).filter_map(|pair| match pair {
             (Leaf::Array(ty), Argument::Array(view)) => Some((ty.dtype, view.clone())),
             (Leaf::Address(ty), &Argument::Address(buffer)) => {
-                let size = ty.size().filter(|&size| launch.buffers.get(buffer).is_some_and(|it| it.len() as u64 == size))?;
+                let size =
+                    ty.size().filter(|&size| launch.buffers.get(buffer).is_some_and(|it| it.len() as u64 == size))?;
                 Some((ty, ArrayArgument::contiguous(buffer, size, &[], false)))
             }
             _ => None,
@@ -25,7 +26,8 @@ pub(super) fn outputs(folder: &Path, callee: &Callee, launch: &Launch) -> Result
         for (number, (dtype, view)) in views.enumerate() {
             let name = if ty.items().is_some() { format!("{parameter}.{number}") } else { parameter.clone() };
             let file = Npy::new(&dtype, &view.shape).filter(|_| !name.contains('/'));
-            let file = file.ok_or_else(|| plain(format!("--save cannot write '{name}', whose elements are {dtype}")))?;
+            let file =
+                file.ok_or_else(|| plain(format!("--save cannot write '{name}', whose elements are {dtype}")))?;
             outputs.push(Output { path: folder.join(format!("{name}.npy")), file, view });
         }
     }
