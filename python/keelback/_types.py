@@ -381,6 +381,8 @@ def as_dtype(ty: Any) -> np.dtype[Any]:
         return as_dtype(ty.dtype)
     if kinds & {"CharSeq", "UnicodeCharSeq"}:
         return np.dtype(f"{'S' if 'CharSeq' in kinds else 'U'}{ty.count}")
-    if kinds & {"Boolean", "Number", "NPDatetime", "NPTimedelta"} and ty.name != "bfloat16":
+    if "Number" in kinds and ty.name == "bfloat16":
+        return _native.bfloat16_dtype()
+    if kinds & {"Boolean", "Number", "NPDatetime", "NPTimedelta"}:
         return np.dtype(str(_native.plain_type(ty).name).removesuffix("[]"))
     raise errors.NumbaNotImplementedError(f"{ty!r} cannot be represented as a NumPy dtype")

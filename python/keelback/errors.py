@@ -63,6 +63,10 @@ class ArgumentError(NumbaTypeError, TypeError, ValueError):
     """A kernel was launched with an object that no kernel can take."""
 
 
+class ArgumentRangeError(ArgumentError, OverflowError):
+    """A number does not fit in the type that a kernel's signature declares for it."""
+
+
 class SignatureError(NumbaTypeError, TypeError):
     """A kernel returns a value, or does not take the arguments that it is given."""
 
@@ -114,7 +118,7 @@ class KernelRuntimeError(_LikeNumba, RuntimeError):
 
 
 class CudaSupportError(_LikeNumba, ImportError):
-    """The target that was asked for has no driver or no device."""
+    """The target that was asked for has no driver or no device, or the GPU's driver does not start."""
 
 
 class CudaDriverError(_LikeNumba, Exception): ...

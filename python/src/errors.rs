@@ -39,7 +39,7 @@ pub(crate) fn is_interrupted() -> bool {
 pub(crate) fn from_runtime(py: Python<'_>, error: Error) -> PyErr {
     let text = error.to_string();
     match error {
-        Error::UnknownTarget(_) | Error::Unavailable { .. } | Error::NoSuchDevice { .. } => {
+        Error::UnknownTarget(_) | Error::Unavailable { .. } | Error::Broken { .. } | Error::NoSuchDevice { .. } => {
             exception(py, "CudaSupportError", (text,))
         }
         Error::Unsupported { .. } => PyNotImplementedError::new_err(text),

@@ -103,11 +103,18 @@ impl Function {
         let py = args.py();
         let config = LaunchConfig::from_sizes(&grid, &block).or_raise(py)?.with_dynamic_shared_bytes(sharedmem);
         let mut arguments = Arguments::new(py, self.0.module().device(), &stream)?;
-        let slot = |object| arguments.array(&object)?.map_or_else(|| scalar(&object), |view| Ok(view.address));
-        let slots = args.iter().map(slot).collect::<PyResult<Vec<_>>>()?;
+        let (mut slots, mut guests) = (vec![], vec![]);
+        for object in args {
+            let slot = arguments.array(&object)?.map_or_else(|| scalar(&object), |view| Ok(view.address))?;
+            guests.resize(arguments.guest_count(), slots.len());
+            slots.push(slot);
+        }
+        for (slot, view) in guests.into_iter().zip(arguments.place_guests(&[])?) {
+            slots[slot] = view.map_or(slots[slot], |view| view.address);
+        }
         // SAFETY: the caller vouches for the arguments, as the documentation above says.
         unsafe { launch(py, &self.0, &config, arguments.queue(), &slots) }?;
-        arguments.finish()
+        arguments.finish(|_| true)
     }
 }
 

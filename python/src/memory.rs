@@ -11,7 +11,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyType};
 use pyo3::{PyTraverseError, PyVisit, ffi, intern};
 
-use crate::array::HostBuffer;
+use crate::array::{DeviceArray, HostBuffer};
 use crate::device::{self, PyDevice};
 use crate::errors::waiting;
 use crate::stream::{self, StreamArgument};
@@ -303,9 +303,8 @@ fn open_ipc(py: Python<'_>, device: &PyDevice, handle: &[u8]) -> PyResult<Memory
 /// The lowest address of a host buffer, and the one past its highest.
 #[pyfunction]
 fn host_extents(object: &Bound<'_, PyAny>) -> PyResult<(u64, u64)> {
-    let buffer = HostBuffer::of(object)?;
-    let (low, high) = buffer.layout.extents();
-    Ok((buffer.address.wrapping_add_signed(low), buffer.address.wrapping_add_signed(high)))
+    let bytes = HostBuffer::of(object)?.bytes();
+    Ok((bytes.start, bytes.end))
 }
 
 /// Runs `work` on the stream with the address of `memory`. With no stream given, it also waits for the work.
@@ -323,6 +322,10 @@ fn submit(
     host.filter(|_| !wait).map_or(Ok(()), |host| stream::keep_alive(host, &queue))
 }
 
+fn check_writable(memory: &Bound<'_, PyAny>) -> PyResult<()> {
+    memory.cast::<DeviceArray>().map_or(Ok(()), |array| array.get().check_writable())
+}
+
 fn host_range(object: &Bound<'_, PyAny>, size: usize) -> PyResult<u64> {
     let (low, high) = host_extents(object)?;
     check_fits(size, (high - low) as usize, "host").map(|()| low)
@@ -331,6 +334,7 @@ fn host_range(object: &Bound<'_, PyAny>, size: usize) -> PyResult<u64> {
 #[pyfunction]
 #[pyo3(signature = (dst, src, size, stream=StreamArgument(None)))]
 fn host_to_device(dst: &Bound<'_, PyAny>, src: &Bound<'_, PyAny>, size: usize, stream: StreamArgument) -> PyResult<()> {
+    check_writable(dst)?;
     let from = host_range(src, size)?;
     // SAFETY: both ranges were checked, and `submit` keeps the host's alive.
     submit(dst, size, Some(src), &stream, |queue, to| unsafe { queue.upload(to, from as _, size) })
@@ -353,6 +357,7 @@ fn device_to_device(
     size: usize,
     stream: StreamArgument,
 ) -> PyResult<()> {
+    check_writable(dst)?;
     let source = MemoryPointer::of(src)?;
     source.get().check_holds(size)?;
     let from = source.get().address;
@@ -363,6 +368,7 @@ fn device_to_device(
 #[pyfunction]
 #[pyo3(signature = (dst, val, size, stream=StreamArgument(None)))]
 fn device_memset(dst: &Bound<'_, PyAny>, val: u8, size: usize, stream: StreamArgument) -> PyResult<()> {
+    check_writable(dst)?;
     // SAFETY: the range is checked, and dropped device memory outlives the work on it.
     submit(dst, size, None, &stream, |queue, to| unsafe { queue.fill(to, val, size) })
 }

@@ -1,9 +1,9 @@
-// Enough of libcuda to list one GPU and fail. The macros VERSION, CAPABILITY and STATUS say which, and how.
+// Enough of libcuda to list one GPU and fail. The macros VERSION, CAPABILITY, START and STATUS say which, and how.
 #include <stddef.h>
 #include <string.h>
 
 int cuDriverGetVersion(int *version) { *version = VERSION; return 0; }
-int cuInit(unsigned flags) { return 0; }
+int cuInit(unsigned flags) { return START; }
 int cuGetErrorName(int status, const char **text) { *text = NULL; return 1; }
 int cuGetErrorString(int status, const char **text) { *text = NULL; return 1; }
 int cuDeviceGetCount(int *count) { *count = 1; return 0; }
@@ -15,6 +15,8 @@ int cuDevicePrimaryCtxRetain(void **context, int device) { *context = (void *)8;
 int cuCtxGetCurrent(void **context) { *context = (void *)8; return 0; }
 int cuCtxSetCurrent(void *context) { return 0; }
 int cuCtxSynchronize(void) { return STATUS; }
+int cuCtxSynchronize_v2(void *context) { return 201; }
+int cuDeviceTotalMem(unsigned *bytes, int device) { return 201; }
 
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
     *value = attribute == 75 ? CAPABILITY / 10 : attribute == 76 ? CAPABILITY % 10 : 1024;

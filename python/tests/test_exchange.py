@@ -66,16 +66,6 @@ def test_dlpack_refuses_what_it_cannot_describe():
         cuda.device_array(2, "i1,f4")["f1"].__dlpack__()
 
 
-def test_the_read_only_flag_is_passed_on_but_not_enforced():
-    array = cuda.to_device(GRID)
-    view = cuda.as_cuda_array(OnlyInterface(array, data=(array.__cuda_array_interface__["data"][0], True)))[1:]
-    assert view.__cuda_array_interface__["data"][1] is True
-    with pytest.raises(ValueError, match="read-only"):
-        cuda.from_dlpack(view)[0] = 1
-    view[0] = -1
-    assert array[1, 0] == -1
-
-
 def test_dlpack_checks_the_stream_and_the_device():
     array = cuda.to_device(GRID)
     with pytest.raises(ValueError, match="None, -1 or a handle, not -2"):
@@ -162,11 +152,24 @@ class TestCuPy:
             slow_add(array, 5, cuda.stream())
             assert array.item() == 5
 
-    def test_an_export_waits_for_our_kernel(self, cupy, slow_add):
+    @pytest.mark.parametrize("share", ["from_dlpack", "asarray"])
+    @pytest.mark.parametrize("stream", [int, cuda.stream])
+    def test_an_export_waits_for_our_kernel(self, cupy, slow_add, share, stream):
         array = cuda.to_device(np.zeros(1, np.int32))
         with cupy.cuda.Stream(non_blocking=True):
-            slow_add(array, 5, cuda.stream())
-            assert cupy.from_dlpack(array).item() == 5
+            slow_add(array, 5, stream())
+            assert getattr(cupy, share)(array).item() == 5
+
+    @pytest.mark.parametrize("non_blocking", [False, True])
+    def test_an_export_leaves_a_capture_whole(self, cupy, slow_add, non_blocking):
+        array = cuda.to_device(np.zeros(1, np.int32))
+        assert array.__cuda_array_interface__["stream"] is None
+        with cupy.cuda.Stream(non_blocking=non_blocking) as stream:
+            stream.begin_capture(cupy.cuda.runtime.streamCaptureModeGlobal)
+            slow_add(OnlyInterface(array), 5, cuda.external_stream(stream.ptr), cycles=0)
+            stream.end_capture().launch()
+            stream.synchronize()
+        assert array[0] == 5
 
 
 @pytest.mark.gpu

@@ -263,3 +263,33 @@ def test_a_first_launch_imports_little(run_python):
     """
     loaded = set(run_python(script).stdout.split())
     assert not loaded & {"asyncio", "numba", "subprocess", "tempfile", "keelback._overloads", "keelback._pickling"}
+
+
+@pytest.mark.cpu
+def test_running_past_an_array_by_a_block_leaves_the_process_whole(run_python):
+    script = """
+        import numpy as np
+        from keelback import cuda, errors
+
+        @cuda.jit
+        def fill(a):
+            cells = cuda.shared.array(4, np.complex128)
+            cells[cuda.threadIdx.x] = -1
+            cuda.syncthreads()
+            a[cuda.grid(1)] = cells[cuda.threadIdx.x]
+
+        # More arrays than get guard pages.
+        arrays = [cuda.to_device(np.zeros(1, np.complex128)) for _ in range(9000)]
+        host = np.zeros(3, np.complex128)
+        for array in [*arrays[:4:2], *arrays[-4::2], host, cuda.to_device(host)[::-1]]:
+            fill[1, 1024](array)
+        print([array[0].real.item() for array in (*arrays[:4], *arrays[-4:])])
+        del arrays
+        cuda.close()
+        try:
+            fill[1, 1024](np.zeros((3, 500), np.complex128))
+        except errors.KernelRuntimeError as error:
+            print(error)
+    """
+    neighbours, message = run_python(script).stdout.splitlines()
+    assert neighbours == str([-1.0, 0.0] * 4) and "KEELBACK_CHECK" in message

@@ -13,15 +13,15 @@ SOURCE = Path(__file__).with_name("stand_in_driver.c")
 def with_driver(run_python, tmp_path):
     """Runs statements on the stand-in, and gives what they print or raise."""
 
-    def run(statements, version=12020, capability=80, status=0):
-        macros = [f"-DVERSION={version}", f"-DCAPABILITY={capability}", f"-DSTATUS={status}"]
+    def run(statements, version=12020, capability=80, status=0, start=0, target="cuda"):
+        macros = [f"-DVERSION={version}", f"-DCAPABILITY={capability}", f"-DSTATUS={status}", f"-DSTART={start}"]
         subprocess.run(["cc", "-shared", "-fPIC", *macros, SOURCE, "-o", tmp_path / "libcuda.so.1"], check=True)
         script = f"""
             from keelback import _native, cuda
             try: {statements}
             except Exception as error: print(type(error).__name__, error)
         """
-        variables = {"LD_LIBRARY_PATH": str(tmp_path), "KEELBACK_TARGET": "cuda", "CUDA_HOME": "", "CUDA_PATH": ""}
+        variables = {"LD_LIBRARY_PATH": str(tmp_path), "KEELBACK_TARGET": target, "CUDA_HOME": "", "CUDA_PATH": ""}
         return run_python(script, **variables).stdout
 
     return run
@@ -29,6 +29,30 @@ def with_driver(run_python, tmp_path):
 
 def test_a_driver_for_cuda_11_is_refused(with_driver):
     assert "supports CUDA 11.8, and 12.0 or later is needed" in with_driver("cuda.synchronize()", version=11080)
+
+
+@pytest.mark.parametrize(
+    ("driver", "outcome"),
+    [
+        ({"start": 100}, "cpu"),
+        ({"start": 34}, "cpu"),
+        ({"start": 3}, "CudaDriverError CUDA initialized before forking"),
+        ({"start": 803}, "CudaSupportError"),
+        ({"start": 999}, "CudaSupportError"),
+        ({"version": 11080}, "CudaSupportError"),
+    ],
+)
+def test_the_cpu_stands_in_only_where_there_is_no_gpu(with_driver, driver, outcome):
+    printed = with_driver("print(cuda.is_available()); print(cuda.get_current_device().target)", target=None, **driver)
+    assert printed.startswith(f"False\n{outcome}")
+
+
+def test_a_plain_name_means_a_later_version_only_where_the_header_says_so(with_driver):
+    statements = (
+        "import ctypes; driver, size = cuda.driver.driver, ctypes.c_size_t(); driver.cuCtxSynchronize(); "
+        "driver.cuDeviceTotalMem(ctypes.byref(size), 0); print(size.value)"
+    )
+    assert with_driver(statements) == f"{1 << 30}\n"
 
 
 def test_a_status_of_a_later_driver_keeps_its_number(with_driver):

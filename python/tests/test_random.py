@@ -64,3 +64,11 @@ def test_bad_states_are_refused():
         random.init_xoroshiro128p_states(cuda.device_array(4, np.complex128), 1)
     with pytest.raises(ValueError, match="negative"):
         random.create_xoroshiro128p_states(4, 1, -1)
+
+
+def test_a_uniform_float32_stays_below_one(target):
+    def kernel(out):
+        out[0] = random.uint64_to_unit_float32(np.uint64(2**64 - 1))
+
+    cuda.jit(kernel)[1, 1](out := np.zeros(1))
+    assert out[0] == np.nextafter(np.float32(1), np.float32(0))

@@ -13,6 +13,10 @@ pub enum Error {
     #[error("the {target} target is not available: {reason}")]
     #[non_exhaustive]
     Unavailable { target: Target, reason: String },
+    /// The target's driver is installed, does not say that it has no device, and cannot be used.
+    #[error("the {target} target does not work: {reason}")]
+    #[non_exhaustive]
+    Broken { target: Target, reason: String },
     #[error("there is no {target} device {ordinal}; found {count}")]
     #[non_exhaustive]
     NoSuchDevice { target: Target, ordinal: usize, count: usize },

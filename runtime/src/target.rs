@@ -77,7 +77,7 @@ pub fn wants_checks() -> bool {
 }
 
 /// Takes `requested`, else `KEELBACK_TARGET`, else the CPU for checked runs, else the GPU, else the CPU. A target that
-/// was asked for is never replaced by another.
+/// was asked for is never replaced by another, and nor is a GPU whose driver fails.
 pub fn choose_target(requested: Option<&str>) -> Result<Choice> {
     let variable = std::env::var_os("KEELBACK_TARGET").filter(|value| !value.is_empty());
     let variable = variable.as_ref().map(|value| value.to_string_lossy());

@@ -76,3 +76,54 @@ def permute(written, read, extents, target, source):
                 following = position_at(extents, size, target, address(extents, source, here))
                 written[here] = saved if following == first else read[here]
                 here = -1 if following == first else following
+
+
+def destination(array, positions, target, move):
+    """The address that `array[positions] = values` gives the value with that number."""
+    index = int(positions[move])
+    return target[0] + (index + len(array) if index < 0 else index) * target[2][0]
+
+
+def can_scatter_in_order(array, positions, values, target, source):
+    for written in range(len(values)):
+        start = destination(array, positions, target, written)
+        for read in range(written + 1, len(values)):
+            if -source[1] < source[0] + read * source[2][0] - start < target[1]:
+                return False
+    return True
+
+
+def last_move_to(array, positions, target, wanted):
+    for move in range(len(positions) - 1, -1, -1):
+        if destination(array, positions, target, move) == wanted:
+            return move
+    return -1
+
+
+def scatter(array, positions, values, target, source):
+    """`array[positions] = values`, of one type. The last moves to each element form chains and cycles."""
+    size, start, step = len(values), source[0], source[2][0]
+    for written in range(size):
+        for read in range(size):
+            if 0 < abs(start + read * step - destination(array, positions, target, written)) < target[1]:
+                raise ValueError("the source and its target overlap in a way that needs a copy")
+    for first in range(size):
+        place = destination(array, positions, target, first)
+        if step == 0:
+            array[positions[first]] = values[0]
+        elif last_move_to(array, positions, target, place) == first:
+            here, reader = first, position_at((size,), size, source, place)
+            if (
+                reader >= 0
+                and last_move_to(array, positions, target, destination(array, positions, target, reader)) == reader
+            ):
+                # A cycle is turned once, from its least move.
+                here = last_move_to(array, positions, target, start + first * step)
+                while here > first:
+                    here = last_move_to(array, positions, target, start + here * step)
+            if here == first:
+                saved = array[positions[first]]
+                while here >= 0:
+                    following = last_move_to(array, positions, target, start + here * step)
+                    array[positions[here]] = saved if following == first else values[here]
+                    here = -1 if following == first else following

@@ -52,12 +52,12 @@ def uint64_to_unit_float64(x):
 
 
 def uint64_to_unit_float32(x):
-    """That fraction rounded to float32, which gives 1.0 once in 2**25 times."""
-    return np.float32(uint64_to_unit_float64(x))
+    """That fraction as the nearest float32 below 1."""
+    return min(np.float32(uint64_to_unit_float64(x)), np.float32(0.99999994))
 
 
 def xoroshiro128p_uniform_float32(states, index):
-    """A float32 from 0 to 1, from one draw."""
+    """A float32 from 0 to just below 1, from one draw."""
     return uint64_to_unit_float32(xoroshiro128p_next(states, index))
 
 

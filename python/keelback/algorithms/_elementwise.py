@@ -10,7 +10,6 @@ import numpy as np
 from keelback import _native, cuda
 from keelback.algorithms._support import (
     COMMUTATIVE,
-    NUMBERS,
     Function,
     compiled,
     device_function,
@@ -22,6 +21,7 @@ from keelback.algorithms._support import (
     remembered,
     result_dtype,
 )
+from keelback.cuda._operands import NUMBERS, check_stored, hands_back, holds
 from keelback.cuda.ufuncs import Loop
 
 if TYPE_CHECKING:
@@ -61,6 +61,9 @@ def _ufunc_core(ufunc: np.ufunc, dtypes: tuple[np.dtype[Any], ...]) -> Any:
     function = compiled(ufunc) if ufunc in COMMUTATIVE else _OPERATORS.get(ufunc, ufunc)
     parameters = ", ".join(f"a{n}" for n in range(ufunc.nin))
     call = f"f({', '.join(f'T{n}(a{n})' for n in range(ufunc.nin))})"
+    if dtypes[-1] == np.bool_ and {dtype.kind for dtype in dtypes[:-1]} == {"i", "u"}:
+        # A kernel would compare these as floats.
+        call = "f(0, 1) if a0 < 0 else f(1, 0) if a1 < 0 else f(np.uint64(a0), np.uint64(a1))"
     return generate(f"def generated({parameters}): return T{ufunc.nin}({call})", f=function, **casts)
 
 
@@ -74,23 +77,20 @@ def _apply(core: Any, name: str, operands: list[Any], out: DeviceNDArray, stream
     return out
 
 
-def _apart_from(out: DeviceNDArray, operand: Any, stream: StreamLike) -> Any:
-    """The operand, or a copy if writing one element of `out` could change another of it."""
-    if isinstance(operand, NUMBERS):
-        return operand
-    (start, layout, low, high), (other, other_layout, other_low, other_high) = map(_extent, (out, operand))
-    if (start, layout) == (other, other_layout) or high <= other_low or other_high <= low:
-        return operand
-    return _apply(_same, "copy", [operand], output(None, operand.shape, operand.dtype, stream), stream)
+def _numpy_types(ufunc: np.ufunc, values: list[Any]) -> tuple[np.dtype[Any], ...]:
+    # Python's numbers adapt to the arrays beside them.
+    kinds = [type(each) if type(each) in (int, float, complex) else dtype_of(each) for each in values]
+    dtypes = ufunc.resolve_dtypes((*kinds, None))
+    # A comparison has an answer even for an integer that the array's type cannot hold.
+    if dtypes[-1] == np.bool_ and any(
+        type(it) is int and not holds(ty, it) for it, ty in zip(values, dtypes, strict=False)
+    ):
+        kinds = [np.result_type(each) if type(each) is int else kind for each, kind in zip(values, kinds, strict=True)]
+        dtypes = ufunc.resolve_dtypes((*kinds, None))
+    return dtypes
 
 
-def _extent(array: DeviceNDArray) -> tuple[int, Any, int, int]:
-    start = array.device_ctypes_pointer.value or 0
-    reaches = [stride * (extent - 1) for extent, stride in zip(array.shape, array.strides, strict=True)]
-    low, high = sum(min(reach, 0) for reach in reaches), sum(max(reach, 0) for reach in reaches)
-    return start, (array.shape, array.strides), start + low, start + high + array.dtype.itemsize
-
-
+@hands_back
 def elementwise(
     function: Function, *operands: Any, dtype: Any = None, out: Any = None, stream: StreamLike = 0
 ) -> DeviceNDArray:
@@ -102,16 +102,14 @@ def elementwise(
     if isinstance(function, np.ufunc):
         if (len(values), function.nout) != (function.nin, 1):
             raise TypeError(f"{function.__name__} takes {function.nin} operands and gives {function.nout} results")
-        # Python's numbers adapt to the arrays beside them.
-        kinds = [type(each) if type(each) in (int, float, complex) else dtype_of(each) for each in values]
-        dtypes = function.resolve_dtypes((*kinds, None))
+        dtypes = _numpy_types(function, values)
         values = [
             cast.type(each) if isinstance(each, NUMBERS) else each for each, cast in zip(values, dtypes, strict=False)
         ]
         core, returned = _ufunc_core(function, dtypes), dtypes[-1]
     else:
         core = compiled(function)
-        returned = result_dtype(core, tuple(map(dtype_of, values))) if dtype is None and out is None else dtype
+        returned = result_dtype(core, tuple(map(dtype_of, values))) if dtype is None else dtype
         if isinstance(returned, tuple):
             raise TypeError("the function must return one value, not a tuple")
     shapes = [each.shape for each in (*values, out) if each is not None and not isinstance(each, NUMBERS)]
@@ -119,7 +117,9 @@ def elementwise(
     if out is not None:
         if isinstance(function, np.ufunc) and not np.can_cast(returned, result.dtype, "same_kind"):
             raise TypeError(f"the result of {function.__name__} is {returned}, and cannot be stored as {result.dtype}")
-        values = [_apart_from(result, each, stream) for each in values]
+        if dtype is None:
+            check_stored("the function", returned, result.dtype)
+        values = [each if isinstance(each, NUMBERS) else _native.apart_from(result, each, stream) for each in values]
     return _apply(core, getattr(function, "__name__", ""), values, result, stream)
 
 

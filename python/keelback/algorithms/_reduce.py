@@ -9,7 +9,6 @@ import numpy as np
 from keelback.algorithms import _folding
 from keelback.algorithms._support import (
     COMMUTATIVE,
-    NUMBERS,
     Function,
     compiled,
     dtype_of,
@@ -19,6 +18,7 @@ from keelback.algorithms._support import (
     remembered,
     result_dtype,
 )
+from keelback.cuda._operands import NUMBERS, exactly, fold_dtype
 
 if TYPE_CHECKING:
     from keelback._native import StreamLike
@@ -54,6 +54,10 @@ def _reduce(
 ) -> Any:
     dtype, combine, commutative = _folding.checked_dtype(dtype), compiled(operator), operator in COMMUTATIVE
     is_tuple = isinstance(dtype, tuple)
+    if initial is not None:
+        pairs = zip(initial, dtype, strict=True) if is_tuple else [(initial, dtype)]
+        parts = tuple([exactly(value, part, "initial") for value, part in pairs])
+        initial = parts if is_tuple else parts[0]
     if size == 0:
         initial = getattr(operator, "identity", None) if initial is None else initial
         if initial is None:
@@ -71,9 +75,13 @@ def _reduce(
 
 
 def reduce(operator: Function, array: Any, *, initial: Any = None, dtype: Any = None, stream: StreamLike = 0) -> Any:
-    """Folds all elements, in order, with an associative function of two. `dtype` is the array's by default."""
+    """Folds all elements, in order, with an associative function of two.
+
+    `dtype` is the array's by default, unless that cannot hold `initial` or the kind of number that the function gives.
+    """
     array = flat(array, stream)
-    return _reduce(None, operator, (array,), array.size, array.dtype if dtype is None else dtype, initial, stream)
+    dtype = fold_dtype(compiled(operator), array.dtype, initial, widens=False) if dtype is None else dtype
+    return _reduce(None, operator, (array,), array.size, dtype, initial, stream)
 
 
 def map_reduce(
@@ -96,7 +104,9 @@ def map_reduce(
         tuple([each if isinstance(each, NUMBERS) else flat(each, stream) for each in operands]),
         compiled(function),
     )
-    dtype = result_dtype(function, tuple(map(dtype_of, operands))) if dtype is None else dtype
+    if dtype is None:
+        dtype = result_dtype(function, tuple(map(dtype_of, operands)))
+        dtype = dtype if isinstance(dtype, tuple) else fold_dtype(compiled(operator), dtype, initial, widens=False)
     return _reduce(function, operator, operands, int(np.prod(shapes.pop())), dtype, initial, stream)
 
 

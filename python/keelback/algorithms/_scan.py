@@ -9,6 +9,7 @@ import numpy as np
 from keelback import _native
 from keelback.algorithms import _folding
 from keelback.algorithms._support import COMMUTATIVE, Function, compiled, device_function, line, output, remembered
+from keelback.cuda._operands import check_stored, exactly, fold_dtype, hands_back
 
 if TYPE_CHECKING:
     from keelback._native import DeviceNDArray, StreamLike
@@ -38,23 +39,33 @@ def _exclusive_writer(operator: Any) -> Any:
     return device_function(write)
 
 
-def _prepare(array: Any, dtype: Any, out: Any, stream: StreamLike) -> tuple[DeviceNDArray, DeviceNDArray, Any]:
+def _prepare(
+    array: Any, operator: Function, initial: Any, dtype: Any, out: Any, stream: StreamLike
+) -> tuple[DeviceNDArray, DeviceNDArray, Any]:
     array = line(array, stream)
-    out = output(out, array.shape, array.dtype if dtype is None else dtype, stream)
-    return array, out, _folding.checked_dtype(out.dtype if dtype is None else np.dtype(dtype))
+    natural = fold_dtype(compiled(operator), array.dtype, initial, widens=False) if dtype is None else np.dtype(dtype)
+    result = output(out, array.shape, natural, stream)
+    check_stored("the scan", natural, result.dtype)
+    return (
+        _native.apart_from(result, array, stream),
+        result,
+        _folding.checked_dtype(result.dtype if dtype is None else natural),
+    )
 
 
+@hands_back
 def inclusive_scan(
     array: Any, operator: Function = np.add, *, dtype: Any = None, out: Any = None, stream: StreamLike = 0
 ) -> DeviceNDArray:
     """Each element folded with all before it, by an associative function of two. `out` may be `array`."""
-    array, result, dtype = _prepare(array, dtype, out, stream)
+    array, result, dtype = _prepare(array, operator, None, dtype, out, stream)
     _folding.scan(
         compiled(operator), dtype, operator in COMMUTATIVE, _read, _write_inclusive, array.size, (array, result), stream
     )
     return result
 
 
+@hands_back
 def exclusive_scan(
     array: Any,
     operator: Function = np.add,
@@ -65,8 +76,8 @@ def exclusive_scan(
     stream: StreamLike = 0,
 ) -> DeviceNDArray:
     """For each element, `initial` folded with all before it."""
-    (array, result, dtype), combine = _prepare(array, dtype, out, stream), compiled(operator)
-    arguments = (array, result, dtype.type(initial))
+    (array, result, dtype), combine = _prepare(array, operator, initial, dtype, out, stream), compiled(operator)
+    arguments = (array, result, exactly(initial, dtype, "initial"))
     _folding.scan(
         combine, dtype, operator in COMMUTATIVE, _read, _exclusive_writer(combine), array.size, arguments, stream
     )
@@ -96,6 +107,7 @@ def _segmented(operator: Any, dtype: np.dtype[Any]) -> tuple[Any, Any, Any]:
     return device_function(combine), device_function(write_inclusive), device_function(write_exclusive)
 
 
+@hands_back
 def segmented_scan(
     array: Any,
     starts: Any,
@@ -107,10 +119,11 @@ def segmented_scan(
     stream: StreamLike = 0,
 ) -> DeviceNDArray:
     """A scan that starts afresh wherever `starts` is not zero. It is exclusive if there is an `initial` value."""
-    array, result, dtype = _prepare(array, dtype, out, stream)
+    array, result, dtype = _prepare(array, operator, initial, dtype, out, stream)
     combine, write_inclusive, write_exclusive = _segmented(compiled(operator), dtype)
-    write, rest = (write_inclusive, ()) if initial is None else (write_exclusive, (dtype.type(initial),))
-    arguments = (array, result, line(starts, stream, "starts", array.size), *rest)
+    write, rest = (write_inclusive, ()) if initial is None else (write_exclusive, (exactly(initial, dtype, "initial"),))
+    starts = _native.apart_from(result, line(starts, stream, "starts", array.size), stream, elementwise=False)
+    arguments = (array, result, starts, *rest)
     _folding.scan(combine, (dtype, np.dtype(bool)), False, _read_segment, write, array.size, arguments, stream)
     return result
 

@@ -23,6 +23,7 @@ from keelback.algorithms._support import (
     on_device,
     remembered,
 )
+from keelback.cuda._operands import hands_back
 
 if TYPE_CHECKING:
     from keelback._native import DeviceNDArray, StreamLike
@@ -234,6 +235,7 @@ def _radix_sort(
     return current[0].view(keys.dtype), None if values is None else current[1].view(values.dtype)
 
 
+@hands_back
 def radix_sort(
     keys: Any, *values: Any, descending: bool = False, key_bits: int | None = None, stream: StreamLike = 0
 ) -> Any:
@@ -252,6 +254,7 @@ def radix_sort(
     return keys, *(take(each, order, stream=stream) for each in arrays)
 
 
+@hands_back
 def argsort(
     keys: Any, *, descending: bool = False, key_bits: int | None = None, stream: StreamLike = 0
 ) -> DeviceNDArray:
@@ -295,6 +298,7 @@ def _bitonic_kernel(dtype: np.dtype[Any], descending: bool, threads: int) -> Any
     return cuda.jit(bitonic_steps, launch_bounds=threads)
 
 
+@hands_back
 def bitonic_sort(
     keys: Any, values: Any = None, *, axis: int = -1, descending: bool = False, stream: StreamLike = 0
 ) -> Any:

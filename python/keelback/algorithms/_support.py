@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from keelback._native import DeviceNDArray, StreamLike
 
 Function = Callable[..., Any]
-NUMBERS = (int, float, complex, np.number, np.bool_)
 # Compiled code is kept for this many combinations of functions and types.
 remembered = functools.lru_cache(maxsize=256)
 

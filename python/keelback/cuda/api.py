@@ -14,7 +14,7 @@ from keelback.cuda.cudadrv import devices
 from keelback.cuda.cudadrv.devicearray import ManagedNDArray, MappedNDArray
 from keelback.cuda.cudadrv.driver import Device
 from keelback.cuda.cudadrv.ipc import IpcHandle
-from keelback.errors import CudaSupportError
+from keelback.errors import CudaDriverError, CudaSupportError
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike, NDArray
@@ -28,12 +28,12 @@ def cuda_error() -> str | None:
     """Why `is_available()` is false, or `None`."""
     try:
         return _native.target_notice()
-    except CudaSupportError as error:
+    except (CudaSupportError, CudaDriverError) as error:
         return str(error)
 
 
 def is_available() -> bool:
-    """Whether there is a GPU, or a target was chosen. Kernels run on the CPU even when this is false."""
+    """Whether there is a GPU, or a target was chosen. Without a GPU, kernels still run, on the CPU."""
     return cuda_error() is None
 
 
@@ -173,8 +173,12 @@ def pinned(*arylist: NDArray[Any]) -> Iterator[None]:
 def mapped(*arylist: NDArray[Any], stream: StreamLike = 0) -> Iterator[DeviceNDArray | list[DeviceNDArray]]:
     """Gives device arrays on the memory of NumPy arrays, valid inside the block. Leaving it waits for the device."""
     with _locked(arylist) as views:
-        pairs = zip(arylist, views, strict=True)
-        arrays = [DeviceNDArray(host.shape, host.strides, host.dtype, stream, memory) for host, memory in pairs]
+        arrays = [
+            DeviceNDArray(host.shape, host.strides, host.dtype, stream, memory)._marked_readonly(
+                not host.flags.writeable
+            )
+            for host, memory in zip(arylist, views, strict=True)
+        ]
         yield arrays[0] if len(arrays) == 1 else arrays
 
 

@@ -6,19 +6,19 @@ from keelback._native import ArgHint
 class In(ArgHint):
     """Copied to the device, and not back."""
 
-    copy_in, copy_out = True, False
+    is_input, copy_out = True, False
 
 
 class Out(ArgHint):
-    """Uninitialized on the device, and copied back."""
+    """Copied back. It is copied to the device too, so that elements which the kernel skips keep their values."""
 
-    copy_in, copy_out = False, True
+    is_input, copy_out = False, True
 
 
 class InOut(ArgHint):
     """Copied to the device, and back."""
 
-    copy_in, copy_out = True, True
+    is_input, copy_out = True, True
 
 
 def wrap_arg(value: object, default: type[ArgHint] = InOut) -> ArgHint:

@@ -1,12 +1,14 @@
 """`vectorize` and `guvectorize`. Numba's own decorators build with the two classes here when their target is "cuda"."""
 
+import dis
 import re
 import warnings
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
-from keelback import _native, cuda
-from keelback.cuda.ufuncs import GUFunc, Layout, Loop, UFunc, dtypes_of
+from keelback import _native, cuda, errors
+from keelback.cuda.gufuncs import GUFunc, Layout
+from keelback.cuda.ufuncs import Loop, UFunc, dtypes_of
 
 Function = Callable[..., Any]
 
@@ -71,6 +73,33 @@ def _parse_layout(text: str) -> Layout:
     return Layout(inputs, outputs)
 
 
+def _parameters(function: Function) -> tuple[str, ...]:
+    return function.__code__.co_varnames[: function.__code__.co_argcount]
+
+
+def _rebinding_line(function: Function, name: str) -> int | None:
+    """A line that assigns to the variable without reading it, unlike `out += 1` and `out = out[1:]`."""
+    lines: dict[str, set[int]] = {"LOAD": set(), "STORE": set()}
+    for each in dis.get_instructions(function):
+        # From Python 3.13 on, one instruction may load or store two variables.
+        variables = each.argval if isinstance(each.argval, tuple) else (each.argval,)
+        for kind, variable in zip(re.findall(r"(LOAD|STORE)_(?:FAST|DEREF)", each.opname), variables, strict=False):
+            if variable == name and each.positions and each.positions.lineno:
+                lines[kind].add(each.positions.lineno)
+    return min(lines["STORE"] - lines["LOAD"], default=None)
+
+
+def _check_written(function: Function, name: str, is_written: bool) -> None:
+    code, line = function.__code__, _rebinding_line(function, name)
+    if line is None and is_written:
+        return
+    problem = "never writes" if line is None else "binds a new value to the name of"
+    message = f"{function.__name__} {problem} its output '{name}'; store to it, as in '{name}[0] = value'"
+    if line is not None and not is_written:
+        raise errors.TypingError(f"{code.co_filename}:{line}: {message}")
+    warnings.warn_explicit(errors.NumbaWarning(message), None, code.co_filename, line or code.co_firstlineno)
+
+
 class CUDAGUFuncVectorize(_Builder):
     def __init__(
         self,
@@ -83,8 +112,11 @@ class CUDAGUFuncVectorize(_Builder):
     ) -> None:
         super().__init__(func)
         self.layout, self.options = _parse_layout(sig), dict(targetoptions)
-        if writable_args:
-            raise TypeError("writable_args are not supported")
+        # Every input that the function writes is delivered, so these are only checked.
+        inputs = _parameters(self.function)[: len(self.layout.inputs)]
+        for each in (*writable_args, *self.options.pop("writable_args", ())):
+            if each not in (*inputs, *range(len(self.layout.inputs))):
+                raise ValueError(f"writable_args must be names or positions of inputs, and {each!r} is not")
         if not self.options.pop("nopython", True):
             raise TypeError("nopython flag must be True")
         if unknown := self.options.keys() - {"fastmath"}:
@@ -102,9 +134,12 @@ class CUDAGUFuncVectorize(_Builder):
             if getattr(ty, "ndim", 0) != max(len(names), 1) and not (may_be_scalar and not hasattr(ty, "ndim")):
                 raise ValueError(f"gufunc signature mismatch: argument {position + 1} is {ty} for ({','.join(names)})")
         # This reports type errors at once. The kernels then specialise the function to the layouts that they get.
-        cuda.jit(signature, device=True, **self.options)(self.function)
+        (typed,) = cuda.jit(signature, device=True, **self.options)(self.function).overloads.values()
+        writes = typed._writes
+        for name, write in list(zip(_parameters(self.function), writes, strict=False))[len(inputs) :]:
+            _check_written(self.function, name, write is not None)
         core, dtypes = cuda.jit(device=True, **self.options)(self.function), dtypes_of(types)
-        return Loop(core, self.function.__name__, dtypes[: len(inputs)], dtypes[len(inputs) :], types)
+        return Loop(core, self.function.__name__, dtypes[: len(inputs)], dtypes[len(inputs) :], types, writes)
 
     def build_ufunc(self) -> GUFunc:
         if not self.loops:

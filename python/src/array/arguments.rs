@@ -1,8 +1,11 @@
 //! Any array as a kernel argument, with the copies and the stream ordering that it needs around the launch.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
-use keelback_runtime::{Device, Stream};
+use keelback_runtime::cuda::Gpu;
+use keelback_runtime::{Device, Stream, Target};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 use pyo3::{PyTraverseError, PyVisit, intern};
@@ -10,7 +13,7 @@ use smallvec::SmallVec;
 
 use super::dlpack::{self, Imported};
 use super::transfer::{self, HostArray};
-use super::{ArrayView, DeviceArray, cupy, host, interface, opencl};
+use super::{ArrayView, DeviceArray, Element, cupy, host, interface, opencl, staging, torch};
 use crate::config;
 use crate::errors::waiting;
 use crate::stream::{self, StreamArgument};
@@ -36,26 +39,35 @@ impl ArgHint {
 
 #[derive(Clone, Copy)]
 struct Direction {
-    copy_in: bool,
+    is_input: bool,
     copy_out: bool,
+}
+
+/// A host array or record among the arguments.
+struct Guest<'py> {
+    object: Bound<'py, PyAny>,
+    array: HostArray<'py>,
+    copy_out: bool,
+    /// `None` until it is placed, and if the kernel uses it where it is.
+    stand_in: Option<DeviceArray>,
 }
 
 /// Something to do once the kernel is queued.
 enum Afterwards<'py> {
-    /// A host array's stand-in on the device, and where to copy it back to.
-    Staged(Box<DeviceArray>, Option<Bound<'py, PyAny>>),
     /// Another library's stream, whose later work must see what the kernel writes.
     Resume(Stream),
     /// Another library's memory, on no known stream.
     KeepAlive(Bound<'py, PyAny>),
 }
 
-/// The array arguments of one launch: call [`Self::array`] for each, launch on [`Self::queue`], then [`Self::finish`].
+/// The array arguments of one launch: call [`Self::array`] for each, [`Self::place_guests`] if there are any, launch on
+/// [`Self::queue`], then [`Self::finish`].
 pub(crate) struct Arguments<'a, 'py> {
     py: Python<'py>,
     stream: &'a StreamArgument,
     queue: Stream,
     afterwards: SmallVec<[Afterwards<'py>; 4]>,
+    guests: Vec<Guest<'py>>,
     /// The class and device of the latest array that was read without Python code. Its library's stream is dealt with.
     latest: Option<(Bound<'py, PyType>, Device)>,
     /// Whether host arrays are copied to the device.
@@ -65,7 +77,15 @@ pub(crate) struct Arguments<'a, 'py> {
 impl<'a, 'py> Arguments<'a, 'py> {
     #[inline]
     pub(crate) fn new(py: Python<'py>, device: Device, stream: &'a StreamArgument) -> PyResult<Self> {
-        Ok(Self { py, stream, queue: stream.on(py, device)?, afterwards: SmallVec::new(), latest: None, uploads: true })
+        Ok(Self {
+            py,
+            stream,
+            queue: stream.on(py, device)?,
+            afterwards: SmallVec::new(),
+            guests: Vec::new(),
+            latest: None,
+            uploads: true,
+        })
     }
 
     /// For when no launch will follow.
@@ -79,23 +99,24 @@ impl<'a, 'py> Arguments<'a, 'py> {
     }
 
     /// `None` when `object` is neither an array nor a record. Try scalars first: this is slow to say no. One of our
-    /// own arrays costs a type check, with no Python call and no allocation.
+    /// own arrays costs a type check, with no Python call and no allocation. A host array becomes a guest, and its
+    /// view is still on the host.
     #[inline]
     pub(crate) fn array<'o>(&mut self, object: &'o Bound<'py, PyAny>) -> PyResult<Option<Cow<'o, ArrayView>>> {
         match object.cast::<DeviceArray>() {
             Ok(array) => Ok(Some(Cow::Borrowed(&array.get().view))),
-            Err(_) => Ok(self.other_array(object, Direction { copy_in: true, copy_out: true })?.map(Cow::Owned)),
+            Err(_) => Ok(self.other_array(object, Direction { is_input: true, copy_out: true })?.map(Cow::Owned)),
         }
     }
 
     fn other_array(&mut self, object: &Bound<'py, PyAny>, direction: Direction) -> PyResult<Option<ArrayView>> {
         let py = self.py;
         if let Ok(hint) = object.cast::<ArgHint>() {
-            let (copy_in, copy_out) = (hint.getattr("copy_in")?.is_truthy()?, hint.getattr("copy_out")?.is_truthy()?);
+            let (is_input, copy_out) = (hint.getattr("is_input")?.is_truthy()?, hint.getattr("copy_out")?.is_truthy()?);
             let value = hint.get().value.bind(py);
             return match value.cast::<DeviceArray>() {
                 Ok(array) => Ok(Some(array.get().view.clone())),
-                Err(_) => self.other_array(value, Direction { copy_in, copy_out }),
+                Err(_) => self.other_array(value, Direction { is_input, copy_out }),
             };
         }
         let (class, ndarray) = (object.get_type(), host::ndarray_type(py)?);
@@ -103,11 +124,17 @@ impl<'a, 'py> Arguments<'a, 'py> {
             return Ok(Some(view));
         }
         if class.is(ndarray) || host::is_record(object)? {
-            return self.stage(object, direction).map(Some);
+            return self.receive(object, direction).map(Some);
+        }
+        if let Some(values) = torch::resolved(object)? {
+            let mut view = self.other_array(&values, direction)?;
+            view.iter_mut().for_each(|view| view.key.is_marked_readonly = true);
+            self.afterwards.push(Afterwards::KeepAlive(values));
+            return Ok(view);
         }
         if let Some(description) = interface::description_of(object)? {
             cupy::notice(&class)?;
-            let (view, producer) = interface::parse(&description)?;
+            let (view, producer) = interface::parse(&description, Some(object))?;
             match producer {
                 Some(producer) => self.order_after(&view, producer)?,
                 None if self.queue.is_default() => {}
@@ -116,7 +143,7 @@ impl<'a, 'py> Arguments<'a, 'py> {
             return Ok(Some(view));
         }
         if class.is_subclass(ndarray)? {
-            return self.stage(object, direction).map(Some);
+            return self.receive(object, direction).map(Some);
         }
         if opencl::is_pyopencl_array(object)? {
             let array = opencl::from_pyopencl(object, self.stream.clone_ref(py))?;
@@ -134,9 +161,7 @@ impl<'a, 'py> Arguments<'a, 'py> {
                 self.afterwards.push(Afterwards::KeepAlive(capsule));
                 Ok(Some(view))
             }
-            Imported::Host => {
-                self.stage(&host::numpy(py)?.call_method1("from_dlpack", (object,))?, direction).map(Some)
-            }
+            Imported::Host => self.receive(&torch::on_host(object)?, direction).map(Some),
         }
     }
 
@@ -183,7 +208,7 @@ impl<'a, 'py> Arguments<'a, 'py> {
         Ok(())
     }
 
-    fn stage(&mut self, object: &Bound<'py, PyAny>, direction: Direction) -> PyResult<ArrayView> {
+    fn receive(&mut self, object: &Bound<'py, PyAny>, direction: Direction) -> PyResult<ArrayView> {
         if object.hasattr(intern!(self.py, "mask"))?
             && object.is_instance(&self.py.import("numpy.ma")?.getattr("MaskedArray")?)?
         {
@@ -193,39 +218,80 @@ impl<'a, 'py> Arguments<'a, 'py> {
                 ("Unsupported array type: numpy.ma.MaskedArray",),
             ));
         }
-        let (host, is_record) = (HostArray::of(object, None)?, host::is_record(object)?);
-        let readonly = host.buffer.readonly && !is_record;
-        let copy_in = direction.copy_in && self.uploads;
-        if !is_record && copy_in {
+        let (array, is_record) = (HostArray::of(object, None)?, host::is_record(object)?);
+        if !is_record && direction.is_input && self.uploads {
             let message = "Host array used in CUDA kernel will incur copy overhead to/from device.";
             config::warn_of_performance(self.py, "CUDA_WARN_ON_IMPLICIT_COPY", message)?;
         }
-        let host = host.dense()?;
-        let staged = host.allocate_twin(StreamArgument(None))?;
-        if copy_in {
-            host.upload(&staged.view, &self.queue, false)?;
-        }
-        let mut view = staged.view.clone();
-        (view.key.readonly, view.key.is_record) = (readonly, is_record);
-        let writable = !readonly && (!is_record || object.getattr("flags")?.getattr("writeable")?.is_truthy()?);
-        self.afterwards
-            .push(Afterwards::Staged(Box::new(staged), (direction.copy_out && writable).then(|| object.clone())));
+        let (buffer, element) = (&array.buffer, Element::of(&array.dtype)?);
+        let mut view = ArrayView::new(self.queue.device(), buffer.address, buffer.layout.clone(), element);
+        (view.key.readonly, view.key.is_record) = (buffer.readonly && !is_record, is_record);
+        view.key.is_marked_readonly = is_record && !object.getattr("flags")?.getattr("writeable")?.is_truthy()?;
+        let copy_out = direction.copy_out && !view.key.is_readonly();
+        self.guests.push(Guest { object: object.clone(), array, copy_out, stand_in: None });
         Ok(view)
     }
 
-    /// Call this after a launch that succeeded. When host arrays are copied back, it waits for the kernel.
     #[inline]
-    pub(crate) fn finish(self) -> PyResult<()> {
-        if self.afterwards.is_empty() { Ok(()) } else { self.run_afterwards() }
+    pub(crate) fn guest_count(&self) -> usize {
+        self.guests.len()
     }
 
-    fn run_afterwards(self) -> PyResult<()> {
-        let Self { py, stream, queue, afterwards, .. } = self;
+    /// Brings the host arrays within the device's reach, and gives for each the view that replaces its own, if any does.
+    /// `others` are the bytes of the launch's other arrays.
+    pub(crate) fn place_guests(&mut self, others: &[Range<u64>]) -> PyResult<Vec<Option<&ArrayView>>> {
+        let arrays: Vec<_> = self.guests.iter().map(|guest| guest.array.clone()).collect();
+        let target = self.queue.device().target();
+        for group in staging::groups(&arrays)? {
+            let members: Vec<_> = group.iter().map(|&position| &arrays[position]).collect();
+            let bytes = staging::bytes_of(&members);
+            // Another argument is this very memory, mapped. OpenCL's addresses are not the host's.
+            if target != Target::OpenCl && others.iter().any(|other| staging::intersect(other, &bytes)) {
+                if target == Target::Cuda && [bytes.start, bytes.end - 1].map(Gpu::owning).contains(&None) {
+                    return Err(PyValueError::new_err(
+                        "a host array overlaps a mapped argument, and is not all mapped",
+                    ));
+                }
+                continue;
+            }
+            for (position, stand_in) in
+                group.into_iter().zip(staging::stage(&members, self.uploads.then_some(&self.queue))?)
+            {
+                self.guests[position].stand_in = Some(stand_in);
+            }
+        }
+        Ok(self.guests.iter().map(|guest| guest.stand_in.as_ref().map(|array| &array.view)).collect())
+    }
+
+    /// Call this after a launch that succeeded. It waits for the kernel if host arrays are due to be copied back.
+    /// `is_written` tells whether the kernel may have changed the guest with that number.
+    #[inline]
+    pub(crate) fn finish(self, is_written: impl Fn(usize) -> bool) -> PyResult<()> {
+        if self.afterwards.is_empty() && self.guests.is_empty() { Ok(()) } else { self.run_afterwards(&is_written) }
+    }
+
+    fn run_afterwards(self, is_written: &dyn Fn(usize) -> bool) -> PyResult<()> {
+        let Self { py, stream, queue, afterwards, guests, .. } = self;
         afterwards.iter().try_for_each(|step| match step {
-            Afterwards::Staged(array, Some(host)) => transfer::copy_to_host(py, array, Some(host), stream).map(drop),
-            Afterwards::Staged(_, None) => Ok(()),
             Afterwards::Resume(producer) => waiting(py, || producer.wait_for(&queue)),
             Afterwards::KeepAlive(object) => stream::keep_alive(object, &queue),
-        })
+        })?;
+        for (number, guest) in guests.iter().enumerate() {
+            if let Some(stand_in) = guest.stand_in.as_ref().filter(|_| guest.copy_out && is_written(number)) {
+                transfer::copy_to_host(py, stand_in, Some(&guest.object), stream)?;
+            }
+        }
+        if guests.iter().any(|guest| guest.copy_out || guest.stand_in.is_none()) {
+            waiting(py, || queue.synchronize())?;
+        }
+        Ok(())
     }
+}
+
+/// Makes later work by the libraries that own these device arrays wait for what is now on `stream`.
+#[pyfunction]
+pub(super) fn hand_back<'py>(py: Python<'py>, arrays: Vec<Bound<'py, PyAny>>, stream: StreamArgument) -> PyResult<()> {
+    let mut arguments = Arguments::new(py, crate::device::current(py)?, &stream)?;
+    arrays.iter().try_for_each(|array| arguments.array(array).map(drop))?;
+    arguments.finish(|_| false)
 }

@@ -4,7 +4,9 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::layout::Dims;
-use super::{DeviceArray, Layout, Order};
+use super::staging::intersect;
+use super::{DeviceArray, Layout, Order, transfer};
+use crate::stream::StreamArgument;
 
 /// Views of the arrays that all start with the same loop axes, as few as their strides allow and at least one.
 ///
@@ -40,4 +42,29 @@ pub(super) fn loop_views<'py>(
         array.get().with_layout(py, layout.with_axes(looped.chain(once).chain(layout.axes().skip(shape.len()))))
     };
     operands.iter().zip(&layouts).map(view).collect()
+}
+
+/// Whether the bytes from each array's lowest element to its highest have any in common.
+#[pyfunction]
+pub(super) fn may_overlap(a: &DeviceArray, b: &DeviceArray) -> bool {
+    intersect(&a.view.bytes(), &b.view.bytes())
+}
+
+/// The operand, or a copy of it if writing one element of `out` could change another of it. Without `elementwise`, an
+/// element's own counterpart counts too.
+#[pyfunction]
+#[pyo3(signature = (out, operand, stream, elementwise=true))]
+pub(super) fn apart_from<'py>(
+    out: &DeviceArray,
+    operand: &Bound<'py, DeviceArray>,
+    stream: StreamArgument,
+    elementwise: bool,
+) -> PyResult<Bound<'py, DeviceArray>> {
+    let (py, written, read) = (operand.py(), &out.view, &operand.get().view);
+    let is_in_step =
+        written.address == read.address && written.layout == read.layout && !read.layout.may_overlap_itself();
+    if elementwise && is_in_step || !may_overlap(out, operand.get()) {
+        return Ok(operand.clone());
+    }
+    transfer::packed(py, operand.get(), &stream)?.into_object(py)
 }

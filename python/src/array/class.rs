@@ -146,6 +146,10 @@ impl DeviceArray {
         self.owner.as_ref().map(|owner| owner.clone_ref(py))
     }
 
+    pub(crate) fn check_writable(&self) -> PyResult<()> {
+        if self.view.key.is_readonly() { Err(PyValueError::new_err("the device array is read-only")) } else { Ok(()) }
+    }
+
     /// Another array on the same memory.
     pub(super) fn sharing(&self, py: Python<'_>, view: ArrayView) -> Self {
         Self { view, dtype: self.dtype.clone_ref(py), owner: self.owner(py), stream: self.stream.clone_ref(py) }
@@ -345,6 +349,18 @@ impl DeviceArray {
         super::host::numpy(py)?.call_method1("asarray", (transfer::read(py, self, &self.stream)?, dtype))
     }
 
+    #[getter]
+    fn _is_readonly(&self) -> bool {
+        self.view.key.is_readonly()
+    }
+
+    /// The same array, which nothing may write if `marked`.
+    pub(super) fn _marked_readonly<'py>(&self, py: Python<'py>, marked: bool) -> PyResult<Bound<'py, Self>> {
+        let mut array = self.sharing(py, self.view.clone());
+        array.view.key.is_marked_readonly |= marked;
+        array.into_object(py)
+    }
+
     /// The same array, with `stream` as its stream.
     #[pyo3(signature = (stream=StreamArgument(None)))]
     fn bind<'py>(&self, py: Python<'py>, stream: StreamArgument) -> PyResult<Bound<'py, Self>> {
@@ -474,8 +490,11 @@ impl DeviceArray {
         Ok(*extent as usize)
     }
 
-    fn __bool__(&self) -> bool {
-        self.view.layout.shape.first() != Some(&0)
+    fn __bool__(&self, py: Python<'_>) -> PyResult<bool> {
+        if self.size() > 1 {
+            return Err(PyValueError::new_err("The truth value of an array with more than one element is ambiguous"));
+        }
+        transfer::read(py, self, &self.stream)?.is_truthy()
     }
 
     /// Pickles by value, to the current device of whoever loads it.

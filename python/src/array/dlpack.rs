@@ -11,7 +11,7 @@ use pyo3::types::{IntoPyDict, PyDict};
 use pyo3::{ffi, intern};
 
 use super::layout::Dims;
-use super::{ArrayView, DeviceArray, Element, Layout, Order, interface, opencl, transfer};
+use super::{ArrayView, DeviceArray, Element, Layout, Order, interface, opencl, torch, transfer};
 use crate::device;
 use crate::errors::waiting;
 use crate::stream::{self, LEGACY_DEFAULT, StreamArgument};
@@ -68,7 +68,7 @@ struct ExchangeApi {
     version: [u32; 2],
     previous: *const c_void,
     allocate: *const c_void,
-    export_managed: *const c_void,
+    export_managed: unsafe extern "C" fn(*mut ffi::PyObject, *mut *mut Versioned) -> c_int,
     import_managed: *const c_void,
     describe: Option<unsafe extern "C" fn(*mut ffi::PyObject, *mut Tensor) -> c_int>,
     current_stream: unsafe extern "C" fn(i32, i32, *mut usize) -> c_int,
@@ -215,7 +215,7 @@ pub(super) fn export<'py>(
     let (data, byte_offset) = (data as *mut c_void, byte_offset as u64);
     let (ndim, shape, strides) = (shape.len() as i32, shape.as_ptr(), strides.as_ptr());
     let tensor = Tensor { data, device_type, device_id, ndim, code, bits, lanes: 1, shape, strides, byte_offset };
-    let flags = if view.is_exported_readonly() { READ_ONLY } else { 0 } | if copied { IS_COPIED } else { 0 };
+    let flags = if view.key.is_readonly() { READ_ONLY } else { 0 } | if copied { IS_COPIED } else { 0 };
     if versioned {
         let header = Versioned { version: VERSION, context: null_mut(), deleter: Some(delete), flags, tensor };
         into_capsule(py, VERSIONED, Exported { header, _lists: lists, _array: array.unbind() })
@@ -254,6 +254,9 @@ unsafe fn view_of(py: Python<'_>, tensor: &Tensor, device: Device) -> PyResult<(
     };
     let strides = (!tensor.strides.is_null()).then(|| list(tensor.strides, itemsize));
     let layout = Layout::new(list(tensor.shape, 1), strides, itemsize, Order::C)?;
+    if tensor.data.is_null() && layout.nbytes() > 0 {
+        return Err(PyBufferError::new_err("the tensor has no memory behind it"));
+    }
     if tensor.device_type == OPENCL {
         // SAFETY: on OpenCL a tensor's data is a buffer.
         return unsafe { opencl::view_of_buffer(py, (tensor.data as usize, tensor.byte_offset), layout, element) };
@@ -262,8 +265,7 @@ unsafe fn view_of(py: Python<'_>, tensor: &Tensor, device: Device) -> PyResult<(
 }
 
 /// An object's memory through its type's table of C functions, and the stream that its library is working on unless
-/// that is `known` for its device. This runs no Python code. `None` when there is no such table, or it is not for this
-/// case.
+/// that is `known` for its device. `None` when there is no such table, or it is not for this case.
 pub(super) fn describe_quickly(
     object: &Bound<'_, PyAny>,
     known: Option<Device>,
@@ -287,10 +289,21 @@ pub(super) fn describe_quickly(
         if describe(object.as_ptr(), &raw mut tensor) != 0 {
             return Err(PyErr::fetch(py));
         }
+        let (is_torch, is_complex) = (torch::is_tensor(object)?, tensor.code == COMPLEX);
         // A complex tensor may be a lazy conjugate, which only the library's own export checks for.
-        let device = reaching_device(py, tensor.device_type, tensor.device_id)?.filter(|_| tensor.code != COMPLEX);
+        let may_be_lazy = if is_torch { torch::is_lazy(object, is_complex)? } else { is_complex };
+        let device = reaching_device(py, tensor.device_type, tensor.device_id)?.filter(|_| !may_be_lazy);
         let Some(device) = device.filter(|_| tensor.device_type != OPENCL) else { return Ok(None) };
-        let (view, _) = view_of(py, &tensor, device)?;
+        let (mut view, _) = view_of(py, &tensor, device)?;
+        // Only a managed tensor has flags, and PyTorch has no read-only ones.
+        if !is_torch {
+            let mut managed = null_mut();
+            if ((*api).export_managed)(object.as_ptr(), &raw mut managed) != 0 {
+                return Err(PyErr::fetch(py));
+            }
+            view.key.is_marked_readonly = (*managed).flags & READ_ONLY != 0;
+            (*managed).deleter.inspect(|delete| delete(managed));
+        }
         if known == Some(device) || tensor.device_type != CUDA {
             return Ok(Some((view, None)));
         }
@@ -397,6 +410,7 @@ pub(super) fn from_dlpack<'py>(obj: &Bound<'py, PyAny>, stream: StreamArgument) 
     if !obj.hasattr("__dlpack__")? {
         return Err(PyTypeError::new_err(format!("{} does not have __dlpack__", obj.get_type())));
     }
+    torch::refuse_lazy(obj)?;
     match import(obj, &stream.on(py, device::current(py)?)?)? {
         Imported::Device(view, owner) => {
             DeviceArray { dtype: view.key.element.dtype(py)?.unbind(), view, owner: Some(owner.unbind()), stream }

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use pyo3::exceptions::PyTypeError;
+use pyo3::exceptions::{PyImportError, PyTypeError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -30,6 +30,36 @@ pub(crate) fn as_dtype<'py>(like: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyA
         return Ok(like.clone());
     }
     class.call1((like,)).or_else(|error| like.getattr("name").and_then(|name| class.call1((name,))).map_err(|_| error))
+}
+
+const BFLOAT16: &str = "bfloat16";
+const DLPACK_BFLOAT16: (u8, u8) = (4, 16);
+
+/// The dtype of bfloat16 arrays. NumPy has none, so it is that of ml_dtypes, or else two opaque bytes.
+#[pyfunction]
+pub(super) fn bfloat16_dtype(py: Python<'_>) -> PyResult<Bound<'_, PyAny>> {
+    static DTYPE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let find = || match py.import("ml_dtypes") {
+        Err(error) if error.is_instance_of::<PyImportError>(py) => {
+            as_dtype(PyList::new(py, [(BFLOAT16, "V2")])?.as_any())
+        }
+        package => as_dtype(&package?.getattr(BFLOAT16)?),
+    };
+    Ok(DTYPE.get_or_try_init(py, || find().map(Bound::unbind))?.bind(py).clone())
+}
+
+pub(super) fn is_opaque_bfloat16(dtype: &Bound<'_, PyAny>) -> PyResult<bool> {
+    let names = dtype.getattr(intern!(dtype.py(), "names"))?;
+    Ok(names.eq((BFLOAT16,))? && dtype.get_item(0)?.eq("V2")?)
+}
+
+pub(crate) fn is_bfloat16(dtype: &Bound<'_, PyAny>) -> PyResult<bool> {
+    Ok(is_opaque_bfloat16(dtype)? || dtype.getattr("name")?.eq(BFLOAT16)?)
+}
+
+/// Whether another library's array calls its elements bfloat16.
+pub(super) fn holds_bfloat16(array: &Bound<'_, PyAny>) -> PyResult<bool> {
+    array.getattr_opt("dtype")?.map_or(Ok(false), |dtype| Ok(dtype.str()?.to_str()?.ends_with(BFLOAT16)))
 }
 
 /// DLPack's type codes and widths, and NumPy's names for them.
@@ -94,12 +124,16 @@ impl Element {
     }
 
     pub(super) fn from_dlpack(py: Python<'_>, code: u8, bits: u8) -> PyResult<Option<Element>> {
+        if (code, bits) == DLPACK_BFLOAT16 {
+            return Element::of(&bfloat16_dtype(py)?).map(Some);
+        }
         let elements = Self::dlpack_elements(py)?;
         Ok(DLPACK_TYPES.iter().position(|known| (known.0, known.1) == (code, bits)).map(|row| elements[row]))
     }
 
     pub(super) fn to_dlpack(self, py: Python<'_>) -> PyResult<Option<(u8, u8)>> {
         let row = Self::dlpack_elements(py)?.iter().position(|&known| known == self);
-        Ok(row.map(|row| (DLPACK_TYPES[row].0, DLPACK_TYPES[row].1)))
+        let Some(row) = row else { return Ok(is_bfloat16(&self.dtype(py)?)?.then_some(DLPACK_BFLOAT16)) };
+        Ok(Some((DLPACK_TYPES[row].0, DLPACK_TYPES[row].1)))
     }
 }

@@ -1,5 +1,7 @@
 //! Arrays in host memory.
 
+use std::ops::Range;
+
 use pyo3::exceptions::PyValueError;
 use pyo3::ffi;
 use pyo3::prelude::*;
@@ -25,6 +27,7 @@ pub(super) fn is_record(object: &Bound<'_, PyAny>) -> PyResult<bool> {
 }
 
 /// Where an object with the buffer protocol keeps its elements. Valid while that object lives and is not resized.
+#[derive(Clone)]
 pub(crate) struct HostBuffer {
     pub(crate) address: u64,
     pub(crate) layout: Layout,
@@ -48,6 +51,10 @@ impl HostBuffer {
             ffi::PyBuffer_Release(&raw mut view);
             Ok(Self { address, layout: Layout::new(shape, strides, itemsize, Order::C)?, readonly })
         }
+    }
+
+    pub(crate) fn bytes(&self) -> Range<u64> {
+        self.layout.bytes_from(self.address)
     }
 
     pub(crate) fn check_writable(&self) -> PyResult<()> {

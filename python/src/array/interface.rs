@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use super::layout::{dims_of, tuple};
-use super::{ArrayView, DeviceArray, Element, Layout, Order, host, opencl};
+use super::{ArrayView, DeviceArray, Element, Layout, Order, dlpack, dtype, host, opencl, torch};
 use crate::errors::waiting;
 use crate::stream::{self, LEGACY_DEFAULT, StreamArgument};
 use crate::{config, device};
@@ -16,13 +16,15 @@ use crate::{config, device};
 pub(super) fn export<'py>(py: Python<'py>, array: &DeviceArray) -> PyResult<Bound<'py, PyDict>> {
     let (view, dtype) = (&array.view, array.dtype.bind(py));
     waiting(py, || view.device.expect_foreign_streams())?;
-    let stream = array.stream.is_given().then(|| array.stream.on(py, view.device)).transpose()?;
+    let queue = array.stream.on(py, view.device)?;
+    // To name no stream promises that no work is left. The driver fails to answer while a graph is being recorded.
+    let is_busy = || queue.is_capturing().is_ok_and(|it| !it) && queue.is_idle().is_ok_and(|it| !it);
+    let is_named = array.stream.is_given() || view.device.target() == Target::Cuda && py.detach(is_busy);
     let description = PyDict::new(py);
     description.set_item("shape", tuple(py, &view.layout.shape)?)?;
     description
         .set_item("strides", (view.key.order != Order::C).then(|| tuple(py, &view.layout.strides)).transpose()?)?;
-    description
-        .set_item("data", (if view.layout.size() == 0 { 0 } else { view.address }, view.is_exported_readonly()))?;
+    description.set_item("data", (if view.layout.size() == 0 { 0 } else { view.address }, view.key.is_readonly()))?;
     description.set_item("typestr", dtype.getattr("str")?)?;
     if !dtype.getattr("names")?.is_none()
         && let Ok(fields) = dtype.getattr("descr")
@@ -30,13 +32,16 @@ pub(super) fn export<'py>(py: Python<'py>, array: &DeviceArray) -> PyResult<Boun
         description.set_item("descr", fields)?;
     }
     // The protocol forbids 0.
-    description.set_item("stream", stream.map(|stream| stream.handle().max(LEGACY_DEFAULT)))?;
+    description.set_item("stream", is_named.then(|| queue.handle().max(LEGACY_DEFAULT)))?;
     description.set_item("version", 3)?;
     Ok(description)
 }
 
-/// What a description says: the array, and the stream that may still be working on it.
-pub(super) fn parse(description: &Bound<'_, PyAny>) -> PyResult<(ArrayView, Option<usize>)> {
+/// What a description of `owner` says: the array, and the stream that may still be working on it.
+pub(super) fn parse(
+    description: &Bound<'_, PyAny>,
+    owner: Option<&Bound<'_, PyAny>>,
+) -> PyResult<(ArrayView, Option<usize>)> {
     let py = description.py();
     let description = match description.cast::<PyDict>() {
         Ok(dict) => dict.clone(),
@@ -51,6 +56,10 @@ pub(super) fn parse(description: &Bound<'_, PyAny>) -> PyResult<(ArrayView, Opti
     let typestr = required(intern!(py, "typestr"))?;
     let is_structured = typestr.extract::<&str>()?.contains('V');
     let element = match is_structured.then(|| optional(intern!(py, "descr"))).transpose()?.flatten() {
+        // The protocol has no name for this type.
+        _ if typestr.extract::<&str>()?.ends_with("V2") && owner.map_or(Ok(false), dtype::holds_bfloat16)? => {
+            Element::of(&dtype::bfloat16_dtype(py)?)?
+        }
         // This reads unnamed fields as padding.
         Some(fields) => Element::of(&py.import("numpy.lib.format")?.call_method1("descr_to_dtype", (fields,))?)?,
         None => Element::named(&typestr)?,
@@ -67,7 +76,7 @@ pub(super) fn parse(description: &Bound<'_, PyAny>) -> PyResult<(ArrayView, Opti
     }
     let stream = optional(intern!(py, "stream"))?.map(|stream| stream.extract()).transpose()?;
     let mut view = ArrayView::new(device_holding(py, address)?, address, layout, element);
-    view.is_marked_readonly = data.get_item(1).and_then(|flag| flag.is_truthy()).unwrap_or(false);
+    view.key.is_marked_readonly = data.get_item(1).and_then(|flag| flag.is_truthy()).unwrap_or(false);
     Ok((view, stream))
 }
 
@@ -94,7 +103,13 @@ pub(super) fn from_cuda_array_interface<'py>(
     owner: Option<&Bound<'py, PyAny>>,
     sync: bool,
 ) -> PyResult<Bound<'py, DeviceArray>> {
-    let (py, (view, handle)) = (desc.py(), parse(desc)?);
+    let (py, (view, handle)) = (desc.py(), parse(desc, owner)?);
+    if let Some(owner) = owner {
+        torch::refuse_lazy(owner)?;
+        if sync && handle.is_none() {
+            wait_for_library(owner, view.device)?;
+        }
+    }
     let owner = owner.map_or_else(|| py.None(), |owner| owner.clone().unbind());
     let wrap = |handle| Py::new(py, stream::wrap_stream(py, handle, true, Some(owner.clone_ref(py)))?);
     let stream = handle.map(wrap).transpose()?;
@@ -112,6 +127,18 @@ pub(super) fn from_cuda_array_interface<'py>(
     .into_object(py)
 }
 
+/// Waits for the stream that an object's library is working on, if DLPack tells it. PyTorch's descriptions name none.
+fn wait_for_library(object: &Bound<'_, PyAny>, device: Device) -> PyResult<()> {
+    let py = object.py();
+    let handle = dlpack::describe_quickly(object, None)?.and_then(|(_, handle)| handle);
+    let Some(handle) = handle.filter(|&handle| handle > LEGACY_DEFAULT) else { return Ok(()) };
+    if !config::is_set(py, "CUDA_ARRAY_INTERFACE_SYNC")? {
+        return Ok(());
+    }
+    let theirs = stream::borrow(py, device, handle)?;
+    waiting(py, || if theirs.is_capturing()? { Ok(()) } else { theirs.synchronize() })
+}
+
 /// A device array on the memory of `obj`, which has `__cuda_array_interface__`. Nothing is copied.
 #[pyfunction]
 #[pyo3(signature = (obj, sync=true))]
@@ -124,7 +151,8 @@ pub(super) fn description_of<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option
     object.getattr_opt(intern!(object.py(), "__cuda_array_interface__"))
 }
 
-/// `object` as a device array when it is in device memory, ours or another library's.
+/// `object` as a device array when it is in device memory, ours or another library's. For a lazy view it is a
+/// read-only copy.
 pub(super) fn device_side<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, DeviceArray>>> {
     if let Ok(array) = object.cast::<DeviceArray>() {
         return Ok(Some(array.clone()));
@@ -134,6 +162,9 @@ pub(super) fn device_side<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bo
     }
     if opencl::is_pyopencl_array(object)? {
         return opencl::from_pyopencl(object, StreamArgument(None)).map(Some);
+    }
+    if let Some(values) = torch::resolved(object)? {
+        return device_side(&values)?.map(|array| array.get()._marked_readonly(object.py(), true)).transpose();
     }
     description_of(object)?.map(|description| from_cuda_array_interface(&description, Some(object), true)).transpose()
 }
@@ -148,7 +179,8 @@ pub(super) fn hand_back(object: &Bound<'_, PyAny>, array: &DeviceArray, stream: 
     let ours = stream.on(py, device)?;
     let theirs = match opencl::is_pyopencl_array(object)? {
         true => opencl::queue_of(object)?.map(|queue| stream::borrow(py, device, queue)),
-        false => array.stream.is_given().then(|| array.stream.on(py, device)),
+        false if array.stream.is_given() => Some(array.stream.on(py, device)),
+        false => return super::arguments::hand_back(py, vec![object.clone()], stream.clone_ref(py)),
     };
     match theirs.transpose()? {
         Some(theirs) if config::is_set(py, "CUDA_ARRAY_INTERFACE_SYNC")? => waiting(py, || theirs.wait_for(&ours)),

@@ -1,5 +1,7 @@
 //! Shapes and strides, with no memory behind them.
 
+use std::ops::Range;
+
 use pyo3::exceptions::{PyNotImplementedError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -121,6 +123,21 @@ impl Layout {
         }
         let reaches = self.axes().map(|(extent, stride)| (extent - 1) * stride);
         reaches.fold((0, self.itemsize), |(low, high), reach| (low + reach.min(0), high + reach.max(0)))
+    }
+
+    /// The same as addresses, given that of the first element.
+    pub(crate) fn bytes_from(&self, address: u64) -> Range<u64> {
+        let (low, high) = self.extents();
+        address.wrapping_add_signed(low)..address.wrapping_add_signed(high)
+    }
+
+    /// False only if no two elements have a byte in common.
+    pub(crate) fn may_overlap_itself(&self) -> bool {
+        let mut axes: SmallVec<[_; 4]> = self.axes().filter(|&(extent, _)| extent > 1).collect();
+        axes.sort_by_key(|(_, stride)| stride.abs());
+        let widen =
+            |span, &(extent, stride): &(i64, i64)| (stride.abs() >= span).then(|| span + (extent - 1) * stride.abs());
+        self.size() > 0 && axes.iter().try_fold(self.itemsize, widen).is_none()
     }
 
     pub(crate) fn span(&self) -> usize {

@@ -11,14 +11,18 @@ mod index;
 mod interface;
 mod layout;
 mod opencl;
+mod staging;
+mod torch;
 mod transfer;
+
+use std::ops::Range;
 
 use keelback_runtime::Device;
 use pyo3::prelude::*;
 
 pub(crate) use arguments::Arguments;
 pub(crate) use class::DeviceArray;
-pub(crate) use dtype::Element;
+pub(crate) use dtype::{Element, is_bfloat16};
 pub(crate) use host::HostBuffer;
 pub(crate) use layout::{Layout, Order};
 
@@ -29,6 +33,11 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_class::<class::DeviceRecord>()?;
     module.add_class::<arguments::ArgHint>()?;
     module.add_function(wrap_pyfunction!(broadcast::loop_views, module)?)?;
+    module.add_function(wrap_pyfunction!(broadcast::may_overlap, module)?)?;
+    module.add_function(wrap_pyfunction!(broadcast::apart_from, module)?)?;
+    module.add_function(wrap_pyfunction!(staging::to_device_together, module)?)?;
+    module.add_function(wrap_pyfunction!(arguments::hand_back, module)?)?;
+    module.add_function(wrap_pyfunction!(dtype::bfloat16_dtype, module)?)?;
     opencl::register(module)?;
     module.add_function(wrap_pyfunction!(class::device_array, module)?)?;
     module.add_function(wrap_pyfunction!(class::array_layout, module)?)?;
@@ -38,15 +47,23 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(dlpack::from_dlpack, module)?)
 }
 
-/// All that an array's type depends on.
+/// All that an array's type depends on, and whether a kernel may write it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct ArrayKey {
     pub(crate) element: Element,
     pub(crate) rank: u8,
     pub(crate) order: Order,
     pub(crate) readonly: bool,
+    /// Read-only too, but its type does not say so, as device functions whose signatures are silent must still take it.
+    pub(crate) is_marked_readonly: bool,
     /// One record, passed by address, and not an array of no dimensions.
     pub(crate) is_record: bool,
+}
+
+impl ArrayKey {
+    pub(crate) fn is_readonly(self) -> bool {
+        self.readonly || self.is_marked_readonly
+    }
 }
 
 /// An array as a kernel sees it. It owns nothing.
@@ -57,26 +74,23 @@ pub(crate) struct ArrayView {
     pub(crate) address: u64,
     pub(crate) layout: Layout,
     pub(crate) key: ArrayKey,
-    /// Its owner's `__cuda_array_interface__` calls it read-only. Exports say so too, but writes are allowed, as
-    /// programs for Numba count on that.
-    is_marked_readonly: bool,
 }
 
 impl ArrayView {
     fn new(device: Device, address: u64, layout: Layout, element: Element) -> Self {
         let (rank, order) = (layout.shape.len() as u8, layout.order());
-        let key = ArrayKey { element, rank, order, readonly: false, is_record: false };
-        Self { device, address, layout, key, is_marked_readonly: false }
+        let key = ArrayKey { element, rank, order, readonly: false, is_marked_readonly: false, is_record: false };
+        Self { device, address, layout, key }
     }
 
-    fn is_exported_readonly(&self) -> bool {
-        self.key.readonly || self.is_marked_readonly
+    fn bytes(&self) -> Range<u64> {
+        self.layout.bytes_from(self.address)
     }
 
     /// Other elements of the same memory.
     fn part(&self, offset: i64, layout: Layout, element: Element) -> Self {
         let mut part = Self::new(self.device, self.address.wrapping_add_signed(offset), layout, element);
-        (part.key.readonly, part.is_marked_readonly) = (self.key.readonly, self.is_marked_readonly);
+        (part.key.readonly, part.key.is_marked_readonly) = (self.key.readonly, self.key.is_marked_readonly);
         part
     }
 

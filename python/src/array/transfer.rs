@@ -1,11 +1,12 @@
 //! Copies between host and device arrays, and among device arrays.
 
 use keelback_runtime::{Axis, Stream, StridedCopy};
-use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
+use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::PyEllipsis;
 
+use super::dtype::is_opaque_bfloat16;
 use super::host::{self, numpy};
 use super::layout::{show, tuple};
 use super::{ArrayView, DeviceArray, Element, HostBuffer, Layout, Order, interface};
@@ -16,6 +17,7 @@ pub(super) const NOT_CONTIGUOUS: &str = "The array is not contiguous, so it cann
                                          Assign to it instead, as in `destination[...] = source`.";
 
 /// A NumPy array, with where its elements are.
+#[derive(Clone)]
 pub(super) struct HostArray<'py> {
     pub(super) object: Bound<'py, PyAny>,
     pub(super) dtype: Bound<'py, PyAny>,
@@ -138,10 +140,6 @@ fn check_compatible(array: &DeviceArray, dtype: &Bound<'_, PyAny>, layout: &Layo
     Ok(())
 }
 
-fn check_writable(array: &DeviceArray) -> PyResult<()> {
-    if array.view.key.readonly { Err(PyValueError::new_err("the device array is read-only")) } else { Ok(()) }
-}
-
 pub(super) fn copy_to_host<'py>(
     py: Python<'py>,
     array: &DeviceArray,
@@ -182,7 +180,7 @@ fn finish(py: Python<'_>, stream: &StreamArgument) -> PyResult<()> {
 
 pub(super) fn copy_to_device(array: &DeviceArray, from: &Bound<'_, PyAny>, stream: &StreamArgument) -> PyResult<()> {
     let (py, layout) = (from.py(), &array.view.layout);
-    check_writable(array)?;
+    array.check_writable()?;
     if !layout.is_dense() {
         return Err(PyValueError::new_err(NOT_CONTIGUOUS));
     }
@@ -210,7 +208,7 @@ pub(super) fn copy_to_device(array: &DeviceArray, from: &Bound<'_, PyAny>, strea
 /// `array[...] = value`.
 pub(super) fn assign(array: &DeviceArray, value: &Bound<'_, PyAny>, stream: &StreamArgument) -> PyResult<()> {
     let (py, to) = (value.py(), &array.view);
-    check_writable(array)?;
+    array.check_writable()?;
     let spread =
         |from: &ArrayView| copy(py, to, &from.with_layout(from.layout.broadcast_to(&to.layout.shape)?), stream);
     let host = match interface::device_side(value)? {
@@ -222,14 +220,10 @@ pub(super) fn assign(array: &DeviceArray, value: &Bound<'_, PyAny>, stream: &Str
         Some(source) => read(py, source.get(), stream.or(&source.get().stream))?,
         None => value.clone(),
     };
-    let host = match HostArray::of(&host, Some(&array.dtype)) {
-        // An integer that does not fit wraps, as it does when a kernel stores it.
-        Err(error) if error.is_instance_of::<PyOverflowError>(py) => {
-            HostArray::of(&numpy(py)?.call_method1("asarray", (&host,))?, Some(&array.dtype))
-        }
-        converted => converted,
-    };
-    let (host, queue) = (host?.dense()?, stream.on(py, to.device)?);
+    if is_opaque_bfloat16(array.dtype.bind(py))? && HostArray::of(&host, None)?.dtype.ne(&array.dtype)? {
+        return Err(PyTypeError::new_err("converting to bfloat16 on the host needs the package ml_dtypes"));
+    }
+    let (host, queue) = (HostArray::of(&host, Some(&array.dtype))?.dense()?, stream.on(py, to.device)?);
     let broadcast = host.buffer.layout.broadcast_to(&to.layout.shape)?;
     if to.layout.is_dense() && broadcast.squeezed() == to.layout.squeezed() {
         host.upload(to, &queue, false)?;

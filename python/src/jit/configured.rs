@@ -135,13 +135,13 @@ impl Configured {
         let py = args.py();
         let (dispatcher, device) = (self.dispatcher.bind(py), device::current(py)?);
         let (mut arrays, mut given) = (Arguments::new(py, device, &self.stream)?, Given::default());
-        args.iter_borrowed().try_for_each(|argument| given.read(&argument, &mut arrays))?;
+        given.read(args, &mut arrays)?;
         let route = Dispatcher::route(dispatcher, &given)?;
         let mut converted;
         let slots = if route.plan.is_identity {
             &mut given.slots
         } else {
-            converted = route.plan.apply(&given.slots);
+            converted = route.plan.apply(py, &given.slots)?;
             &mut converted
         };
 
@@ -182,7 +182,7 @@ impl Configured {
         {
             return Err(specialization.get().exception(py, &error));
         }
-        arrays.finish()
+        arrays.finish(|guest| route.written[given.guests[guest]])
     }
 
     #[cold]

@@ -2,8 +2,10 @@
 
 use half::{bf16, f16};
 use keelback_dialects::{ArrayTy, Conversion, Cost, Layout, Scalar, Ty};
+use pyo3::prelude::*;
 
 use super::given::{Slots, Value};
+use crate::errors;
 
 /// Where one slot of the kernel comes from.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -62,7 +64,12 @@ impl Plan {
                 self.steps.push(Step::Constant(1));
             }
             (Ty::Enum(from), Ty::Enum(class)) if from == class => self.add(&value.items[0], &class.value.into())?,
-            (Ty::Struct(_, members), _) if value.ty == *to => self.add(&value.items[0], &Ty::Tuple(members.clone()))?,
+            (Ty::Struct(_, members), _) if value.ty == *to => {
+                // The types of its members are fixed.
+                let members = Ty::Tuple(members.clone());
+                self.add(&value.items[0], &members)
+                    .filter(|()| with_own_dtypes(&value.items[0], &members) == members)?;
+            }
             (Ty::Enum(from), Ty::Scalar(_)) if from.is_int => {
                 self.cost.add(Conversion::Safe);
                 self.add(&value.items[0], to)?;
@@ -101,13 +108,13 @@ impl Plan {
 
     fn array(&mut self, from: &ArrayTy, to: &ArrayTy, is_c_and_f: bool) -> Option<()> {
         let layout_fits = to.layout == from.layout || to.layout == Layout::A || is_c_and_f;
-        // Programs written for Numba rely on integers of one width being read as each other.
+        // Programs written for Numba mix up integers of one width. See `with_own_dtypes`.
         let width =
             |dtype: &Ty| dtype.as_scalar().filter(|it| it.is_integer() || *it == Scalar::Bool).map(Scalar::bits);
         let dtype_fits =
             from.dtype == to.dtype || width(&from.dtype).is_some_and(|bits| width(&to.dtype) == Some(bits));
         (from.rank == to.rank && layout_fits && dtype_fits && (from.aligned || !to.aligned)).then_some(())?;
-        // A signature seldom says that an input is read-only. The kernel then works on a copy that is not copied back.
+        // A signature seldom says that an input is read-only. The launch is refused if the kernel writes it.
         let differences = [
             (from.readonly && !to.readonly, Conversion::Unsafe),
             (from.dtype != to.dtype, Conversion::Unsafe),
@@ -118,16 +125,48 @@ impl Plan {
     }
 
     #[inline]
-    pub(super) fn apply(&self, given: &[u64]) -> Slots {
+    pub(super) fn apply(&self, py: Python<'_>, given: &[u64]) -> PyResult<Slots> {
         let slot = |step: &Step| match *step {
-            Step::Copy(slot) => given[slot],
-            Step::Constant(bits) => bits,
+            Step::Copy(slot) => Some(given[slot]),
+            Step::Constant(bits) => Some(bits),
             Step::Cast(slot, from, to) => cast(given[slot], from, to),
             // The least value is NaT.
-            Step::Scale(slot, _) if given[slot] as i64 == i64::MIN => given[slot],
-            Step::Scale(slot, factor) => given[slot].wrapping_mul(factor as u64),
+            Step::Scale(slot, _) if given[slot] as i64 == i64::MIN => Some(given[slot]),
+            Step::Scale(slot, factor) => (given[slot] as i64).checked_mul(factor).map(|count| count as u64),
         };
-        self.steps.iter().map(slot).collect()
+        let mut slots = Slots::new();
+        for step in &self.steps {
+            slots.push(slot(step).ok_or_else(|| out_of_range(py, *step, given))?);
+        }
+        Ok(slots)
+    }
+}
+
+#[cold]
+fn out_of_range(py: Python<'_>, step: Step, given: &[u64]) -> PyErr {
+    let what = match step {
+        Step::Cast(slot, from, to) if from.is_float() => {
+            format!("{:e} does not fit in {}", float(given[slot], from), to.name())
+        }
+        Step::Cast(slot, from, to) => format!("{} does not fit in {}", integer(given[slot], from), to.name()),
+        _ => "does not fit in the unit of time".into(),
+    };
+    errors::exception(
+        py,
+        "ArgumentRangeError",
+        (format!("the argument {what}, which the kernel's signature declares"),),
+    )
+}
+
+/// A declared type, in which each array has the dtype of the one that was given, so that it is read by its own values.
+pub(super) fn with_own_dtypes(value: &Value, declared: &Ty) -> Ty {
+    let items = |types: &[Ty]| value.items.iter().zip(types).map(|(item, ty)| with_own_dtypes(item, ty)).collect();
+    match (declared, &value.ty) {
+        (Ty::Optional(inner), own) if *own != Ty::None => Ty::optional(with_own_dtypes(value, inner)),
+        (Ty::Array(array), Ty::Array(own)) => array.view(own.dtype.clone(), array.rank, array.layout).into(),
+        (Ty::Tuple(types), _) => Ty::Tuple(items(types)),
+        (Ty::NamedTuple(class, types), _) => Ty::NamedTuple(class.clone(), items(types)),
+        _ => declared.clone(),
     }
 }
 
@@ -140,25 +179,37 @@ fn slot_count(ty: &Ty) -> usize {
     }
 }
 
-/// Integers wrap, as they do in Numba.
-fn cast(bits: u64, from: Scalar, to: Scalar) -> u64 {
-    let unused = 64 - from.bits();
-    let integer = if from.is_signed() { i128::from((bits << unused) as i64 >> unused) } else { bits.into() };
-    let float = || match from {
+fn integer(bits: u64, ty: Scalar) -> i128 {
+    let unused = 64 - ty.bits();
+    if ty.is_signed() { i128::from((bits << unused) as i64 >> unused) } else { bits.into() }
+}
+
+fn float(bits: u64, ty: Scalar) -> f64 {
+    match ty {
         Scalar::F16 => f16::from_bits(bits as u16).to_f64(),
         Scalar::BF16 => bf16::from_bits(bits as u16).to_f64(),
         Scalar::F32 => f32::from_bits(bits as u32).into(),
         Scalar::F64 => f64::from_bits(bits),
-        _ => integer as f64,
-    };
-    match to {
-        Scalar::Bool => (float() != 0.0).into(),
-        Scalar::F16 => f16::from_f32(round_to_odd(float())).to_bits().into(),
-        Scalar::BF16 => bf16::from_f32(round_to_odd(float())).to_bits().into(),
-        Scalar::F32 => (float() as f32).to_bits().into(),
-        Scalar::F64 => float().to_bits(),
-        _ => integer as u64 & u64::MAX >> (64 - to.bits()),
+        _ => integer(bits, ty) as f64,
     }
+}
+
+/// `None` if the value is beyond the range of its new type. A float is rounded.
+#[inline]
+fn cast(bits: u64, from: Scalar, to: Scalar) -> Option<u64> {
+    if to.is_integer() {
+        let value = integer(bits, from);
+        return Some(value as u64 & u64::MAX >> (64 - to.bits())).filter(|&narrow| integer(narrow, to) == value);
+    }
+    let value = float(bits, from);
+    let rounded = match to {
+        Scalar::Bool => return Some((value != 0.0).into()),
+        Scalar::F16 => f16::from_f32(round_to_odd(value)).to_bits().into(),
+        Scalar::BF16 => bf16::from_f32(round_to_odd(value)).to_bits().into(),
+        Scalar::F32 => (value as f32).to_bits().into(),
+        _ => value.to_bits(),
+    };
+    (float(rounded, to).is_finite() || !value.is_finite()).then_some(rounded)
 }
 
 /// A float32 that rounds to the same 16-bit float as `value` does, which the nearest one need not.

@@ -11,9 +11,10 @@ use pyo3::types::{PyDict, PyList, PyTuple, PyType};
 use pyo3::{PyTraverseError, PyVisit};
 
 use super::configured::{self, Configured};
-use super::convert::Plan;
+use super::convert::{self, Plan};
 use super::given::{Given, Key, Value};
 use super::specialization::{Specialization, signature_object};
+use super::{typing, writes};
 use crate::array::Arguments;
 use crate::stream::StreamArgument;
 use crate::{config, device, types};
@@ -46,6 +47,8 @@ pub(super) struct Route {
     classes: Vec<Py<PyType>>,
     pub(super) specialization: Py<Specialization>,
     pub(super) plan: Plan,
+    /// For each array and record, whether the kernel may write it.
+    pub(super) written: Vec<bool>,
 }
 
 impl Dispatcher {
@@ -69,11 +72,20 @@ impl Dispatcher {
         if Self::is_device_function(this)? {
             return Err(PyRuntimeError::new_err("Cannot compile a device function as a kernel"));
         }
+        let pairs = values.iter().zip(&signature.arguments);
+        let own = Signature::new(Vec::from_iter(pairs.map(|(value, ty)| convert::with_own_dtypes(value, ty))), None);
+        let plan = Plan::new(&values, &own.arguments).map_err(PyTypeError::new_err)?;
+        let specialization = match own.arguments == signature.arguments {
+            true => Self::specialization(this, &signature)?,
+            false => Self::undeclared(this, &own)?,
+        };
+        let written = writes::check(&specialization.get().typed.module, &values, &own.arguments);
         let route = Arc::new(Route {
             keys: given.keys[..].into(),
             classes: given.classes.iter().map(|class| class.clone().unbind()).collect(),
-            specialization: Self::specialization(this, &signature)?,
-            plan: Plan::new(&values, &signature.arguments).map_err(PyTypeError::new_err)?,
+            written: written.map_err(|error| typing::exception(this.py(), &error, None))?,
+            specialization,
+            plan,
         });
         this.get().state().routes.push(route.clone());
         Ok(route)
@@ -120,13 +132,24 @@ impl Dispatcher {
         if let Some(known) = known {
             return Ok(known);
         }
-        let is_kernel = !Self::is_device_function(this)?;
-        let wanted = if is_kernel { &Signature::new(&*signature.arguments, Some(Ty::None)) } else { signature };
-        let (function, keywords) = (this.getattr("py_func")?, this.getattr("targetoptions")?);
-        let made = Py::new(py, Specialization::new(&function, keywords.cast()?, wanted, is_kernel)?)?;
+        let made = Self::infer(this, signature)?;
         let mut state = this.get().state();
         let position = state.declare(signature);
         Ok(state.entries[position].1.get_or_insert_with(|| made.clone_ref(py)).clone_ref(py))
+    }
+
+    /// One that only routes hold, so that the kernel's signatures stay those that were declared.
+    fn undeclared(this: &Bound<'_, Self>, signature: &Signature) -> PyResult<Py<Specialization>> {
+        let is_it = |route: &&Arc<Route>| route.specialization.get().typed.signature.arguments == signature.arguments;
+        let known = this.get().state().routes.iter().find(is_it).map(|route| route.specialization.clone_ref(this.py()));
+        known.map_or_else(|| Self::infer(this, signature), Ok)
+    }
+
+    fn infer(this: &Bound<'_, Self>, signature: &Signature) -> PyResult<Py<Specialization>> {
+        let is_kernel = !Self::is_device_function(this)?;
+        let wanted = if is_kernel { &Signature::new(&*signature.arguments, Some(Ty::None)) } else { signature };
+        let (function, keywords) = (this.getattr("py_func")?, this.getattr("targetoptions")?);
+        Py::new(this.py(), Specialization::new(&function, keywords.cast()?, wanted, is_kernel)?)
     }
 
     /// Warns once for each size, so that launches with a small grid stay quick.
@@ -266,7 +289,10 @@ impl Dispatcher {
     /// The type that `value` has as an argument.
     fn typeof_pyval<'py>(&self, value: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
         let (py, stream, mut given) = (value.py(), StreamArgument(None), Given::default());
-        given.read(value, &mut Arguments::new(py, device::current(py)?, &stream)?.for_types_only())?;
+        given.read(
+            &PyTuple::new(py, [value])?,
+            &mut Arguments::new(py, device::current(py)?, &stream)?.for_types_only(),
+        )?;
         types::to_object(py, &given.values(py)?[0].ty)
     }
 

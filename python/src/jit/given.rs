@@ -1,5 +1,7 @@
 //! Reads a launch's arguments in one pass: their values as slots, and their types as keys that are quick to compare.
 
+use std::ops::Range;
+
 use keelback_dialects::{ArrayTy, Const, Layout, Scalar, Ty};
 use pyo3::exceptions::PyOverflowError;
 use pyo3::intern;
@@ -44,15 +46,22 @@ pub(super) struct Given<'py> {
     pub(super) slots: Slots,
     /// Of namedtuples, enums and packed structs.
     pub(super) classes: SmallVec<[Bound<'py, PyType>; 4]>,
+    /// Where the key and the slots of each array and record start.
+    arrays: SmallVec<[(u32, u32); 32]>,
+    /// The positions among those of the ones that come from the host.
+    pub(super) guests: Vec<usize>,
 }
 
 /// One argument's type, and where its value is.
 pub(super) struct Value {
     pub(super) ty: Ty,
-    pub(super) slots: std::ops::Range<usize>,
+    pub(super) slots: Range<usize>,
     /// A tuple's items, or an enum member's value.
     pub(super) items: Vec<Value>,
     pub(super) is_c_and_f: bool,
+    /// Whether it is an array or a record.
+    pub(super) is_memory: bool,
+    pub(super) is_readonly: bool,
 }
 
 macro_rules! class {
@@ -71,8 +80,39 @@ fn is_a(object: &Bound<'_, PyAny>, class: &Bound<'_, PyType>) -> bool {
 
 impl<'py> Given<'py> {
     #[inline]
-    pub(super) fn read(&mut self, object: &Bound<'py, PyAny>, arrays: &mut Arguments<'_, 'py>) -> PyResult<()> {
-        self.read_nested(object, arrays, 0)
+    pub(super) fn read(&mut self, objects: &Bound<'py, PyTuple>, arrays: &mut Arguments<'_, 'py>) -> PyResult<()> {
+        objects.iter_borrowed().try_for_each(|object| self.read_nested(&object, arrays, 0))?;
+        if self.guests.is_empty() { Ok(()) } else { self.place_guests(arrays) }
+    }
+
+    /// Where a host array goes depends on all the others, so its key and slots are replaced once they are known.
+    #[cold]
+    fn place_guests(&mut self, arrays: &mut Arguments<'_, 'py>) -> PyResult<()> {
+        let others = (0..self.arrays.len()).filter(|position| !self.guests.contains(position));
+        let others: Vec<_> = others.map(|position| self.bytes_of(position)).collect();
+        for (&position, view) in self.guests.iter().zip(arrays.place_guests(&others)?) {
+            let (Some(view), (old, key, slot)) = (view, self.locate(position)) else { continue };
+            let mut placed = Given::default();
+            placed.array(&ArrayView { key: ArrayKey { order: view.key.order, ..old }, ..view.clone() });
+            self.keys[key] = placed.keys[0];
+            self.slots[slot..][..placed.slots.len()].copy_from_slice(&placed.slots);
+        }
+        Ok(())
+    }
+
+    /// An array's key, and where that and its slots are.
+    fn locate(&self, position: usize) -> (ArrayKey, usize, usize) {
+        let (at, slot) = self.arrays[position];
+        let Key::Array { key, .. } = self.keys[at as usize] else { unreachable!("only arrays are listed") };
+        (key, at as usize, slot as usize)
+    }
+
+    fn bytes_of(&self, position: usize) -> Range<u64> {
+        let (key, _, slot) = self.locate(position);
+        let (address, rank) = (if key.is_record { slot } else { slot + ARRAY_HEADER - 1 }, usize::from(key.rank));
+        let list = |start: usize| self.slots[start..][..rank].iter().map(|&size| size as i64).collect();
+        let (shape, strides) = (list(address + 1), list(address + 1 + rank));
+        crate::array::Layout { shape, strides, itemsize: key.element.itemsize.into() }.bytes_from(self.slots[address])
     }
 
     fn read_nested(
@@ -87,6 +127,7 @@ impl<'py> Given<'py> {
         } else if arrays.has_seen_class_of(object)
             && let Some(view) = arrays.array(object)?
         {
+            self.guests.resize(arrays.guest_count(), self.arrays.len());
             self.array(&view);
         } else if let Ok(array) = object.cast::<DeviceArray>() {
             self.array(&array.get().view);
@@ -117,6 +158,7 @@ impl<'py> Given<'py> {
         } else if object.is_instance_of::<PyInt>() {
             self.integer(object)?;
         } else if let Some(view) = arrays.array(object)? {
+            self.guests.resize(arrays.guest_count(), self.arrays.len());
             self.array(&view);
         } else if let Some(scalar) = types::ty_of_object(object)?.and_then(|ty| ty.as_scalar()) {
             self.keys.push(Key::Type(scalar));
@@ -174,6 +216,7 @@ impl<'py> Given<'py> {
         }
         let is_c_and_f = view.key.rank > 1 && view.key.order == Order::C && layout.is_contiguous(Order::F);
         let key = Key::Array { key: view.key, alignment: 1 << offsets.trailing_zeros(), is_c_and_f };
+        self.arrays.push((self.keys.len() as u32, self.slots.len() as u32));
         if view.key.is_record {
             return self.push(key, &[view.address]);
         }
@@ -234,7 +277,14 @@ impl Decoder<'_, '_> {
             }
         };
         self.slot += slots;
-        Ok(Value { ty, slots: first..self.slot, items, is_c_and_f: matches!(key, Key::Array { is_c_and_f: true, .. }) })
+        Ok(Value {
+            ty,
+            slots: first..self.slot,
+            items,
+            is_c_and_f: matches!(key, Key::Array { is_c_and_f: true, .. }),
+            is_memory: matches!(key, Key::Array { .. }),
+            is_readonly: matches!(key, Key::Array { key, .. } if key.is_readonly()),
+        })
     }
 }
 

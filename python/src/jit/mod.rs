@@ -11,6 +11,7 @@ pub(crate) mod overloads;
 mod specialization;
 mod typing;
 mod variants;
+mod writes;
 
 use std::path::PathBuf;
 

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
 use keelback::{KernelError, Program, Stage};
-use keelback_dialects::{Const, FunctionOptions, Signature, kern, py};
+use keelback_dialects::{Const, FunctionOptions, Signature, Ty, kern, py};
 use keelback_runtime::cuda::{self, Input, InputKind};
 use keelback_runtime::{Device, KernelAttributes, LaunchConfig, Stream, Target};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
@@ -16,6 +16,7 @@ use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 use super::generate::{self, Generated, Generator};
 use super::typing::{self, COMPILER, Role, Typed};
 use super::variants::Chooser;
+use super::writes::Write;
 use crate::errors::waiting;
 use crate::launch::PyCodeModule;
 use crate::live::Live;
@@ -282,6 +283,16 @@ impl Specialization {
     #[getter]
     fn argument_types<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         types::to_objects(py, &self.typed.signature.arguments)
+    }
+
+    /// For each argument that is an array, the most that the function does to it: `store`, `atomic`, `unknown` or `None`.
+    #[getter]
+    fn _writes(&self) -> Vec<Option<&'static str>> {
+        let write = |position: &mut usize, ty: &Ty| {
+            let first = std::mem::replace(position, *position + ty.part_count());
+            Some(ty.as_array().and_then(|_| Write::through(&self.typed.module, first).name()))
+        };
+        self.typed.signature.arguments.iter().scan(0, write).collect()
     }
 
     /// How often the disk cache had the code, and how often it did not.

@@ -126,6 +126,9 @@ pub(crate) fn ty_of_dtype(dtype: &Bound<'_, PyAny>) -> PyResult<Ty> {
     let dtype = &numpy.call_method1("dtype", (dtype,))?;
     let refuse = || errors::exception(dtype.py(), "NumbaNotImplementedError", (format!("Unsupported dtype: {dtype}"),));
     let size: u64 = dtype.getattr("itemsize")?.extract()?;
+    if size == 2 && crate::array::is_bfloat16(dtype)? {
+        return Ok(Scalar::BF16.into());
+    }
     if let Some((item, shape)) = dtype.getattr("subdtype")?.extract::<Option<(Bound<'_, PyAny>, Vec<u64>)>>()? {
         return Ok(match ty_of_dtype(&item)? {
             Ty::Nested(item, inner) => Ty::Nested(item, [&shape, &*inner].concat().into()),

@@ -215,6 +215,34 @@ def test_stores_through_positions_and_masks():
         m[mask] = 3
 
 
+def test_stores_through_positions_read_the_old_values():
+    random = np.random.default_rng(0)
+    cases = 400
+    positions = np.concatenate(
+        [random.integers(-8, 8, (cases // 2, 4)), [random.permutation(4) for _ in range(cases // 2)]]
+    )
+    starts, steps = random.choice([0, 0, 1], cases), random.choice([1, 1, 2, -1, -2], cases)
+
+    @as_in_python(random.random((cases, 8)), positions, starts, steps)
+    def _(m, positions, starts, steps):
+        for i in range(len(m)):
+            m[i][positions[i]] = m[i][starts[i] :: steps[i]][:4] if steps[i] > 0 else m[i][:: steps[i]][:4]
+
+    @as_in_python(np.arange(5.0), np.array([2, 0, 1], np.uint8), np.array([0, 1, 7]), np.array([True, False]))
+    def _(a, positions, own, mask):
+        a[positions] = a[1:2]
+        own[own[:2]] = 0
+        mask[mask] = False
+
+
+def test_a_store_that_would_change_its_own_positions_raises():
+    def invert(p):
+        p[p] = 0, 1, 2
+
+    with pytest.raises(ValueError, match="its own index"):
+        on_device(invert, np.array([1, 2, 0]), debug=True, opt=False)
+
+
 def test_dtypes_by_their_codes():
     def kernel(out):
         out[0] = cuda.local.array(1, "<f4").itemsize + 10 * cuda.local.array(1, "D").itemsize

@@ -1,19 +1,16 @@
 //! The CPU as a device.
 
-use std::alloc::{Layout, alloc, dealloc};
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
 use super::kernel::CpuCode;
+use super::memory::Heap;
 use crate::backend::{Allocator, Backend, Block, Callback, LoadedModule, RawEvent, RawStream, Resource};
 use crate::{
     Axis, Code, Device, DeviceInfo, Error, JitOptions, Limits, MemoryKind, MemoryUsage, Result, StridedCopy, Target,
 };
-
-/// As CUDA aligns its allocations.
-const ALIGNMENT: usize = 256;
 
 pub(crate) fn devices() -> &'static [Device] {
     static CPU: LazyLock<Cpu> = LazyLock::new(Cpu::new);
@@ -23,6 +20,7 @@ pub(crate) fn devices() -> &'static [Device] {
 
 struct Cpu {
     info: DeviceInfo,
+    heap: Heap,
     allocated: AtomicUsize,
     next_handle: AtomicUsize,
     /// The events that have timing, and when each was last recorded.
@@ -44,7 +42,13 @@ impl Cpu {
             limits: Limits::CUDA,
         };
         // The handles below 3 name CUDA's default streams.
-        Self { info, allocated: AtomicUsize::new(0), next_handle: AtomicUsize::new(3), timers: Mutex::default() }
+        Self {
+            info,
+            heap: Heap::default(),
+            allocated: AtomicUsize::new(0),
+            next_handle: AtomicUsize::new(3),
+            timers: Mutex::default(),
+        }
     }
 
     fn timers(&self) -> MutexGuard<'_, HashMap<RawEvent, Option<Instant>>> {
@@ -91,12 +95,7 @@ impl Allocator for Cpu {
     fn allocate(&self, _: MemoryKind, size: usize) -> Result<Option<Block>> {
         // The system would promise more than it has, and kill the process when the pages are touched.
         let fits = size > 0 && size <= self.memory_usage()?.free;
-        let Some(layout) = Layout::from_size_align(size, ALIGNMENT).ok().filter(|_| fits) else { return Ok(None) };
-        // SAFETY: the size is not zero.
-        let address = unsafe { alloc(layout) } as usize;
-        if address == 0 {
-            return Ok(None);
-        }
+        let Some(address) = fits.then(|| self.heap.allocate(size)).flatten() else { return Ok(None) };
         self.allocated.fetch_add(size, Relaxed);
         Ok(Some(Block { address: address as u64, host_address: Some(address), size }))
     }
@@ -105,8 +104,8 @@ impl Allocator for Cpu {
         match resource {
             Resource::Allocation(_, block) => {
                 self.allocated.fetch_sub(block.size, Relaxed);
-                // SAFETY: `allocate` made the block with this layout.
-                unsafe { dealloc(block.address as *mut u8, Layout::from_size_align_unchecked(block.size, ALIGNMENT)) }
+                // SAFETY: `allocate` made the block, and the caller gives it up.
+                unsafe { self.heap.release(block.address as usize, block.size) }
             }
             Resource::Event(event) => _ = self.timers().remove(&event),
             Resource::Registration(_) | Resource::IpcMapping(_) | Resource::Stream(_) => {}

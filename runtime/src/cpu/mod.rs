@@ -4,8 +4,10 @@ mod device;
 mod exec;
 mod isolate;
 mod kernel;
+mod memory;
 
 pub(crate) use device::devices;
 pub use exec::{CpuKernel, CpuLayout, Schedule};
 pub use isolate::{Death, Isolated, isolate};
 pub use kernel::set_interrupt_check;
+pub(crate) use memory::SLACK_BYTES;

@@ -72,7 +72,7 @@ impl Symbol {
     fn look_up(&self) -> Result<usize> {
         // SAFETY: only the address is taken.
         let address = unsafe { library()?.get::<usize>(self.name) };
-        let address = *address.map_err(|_| unavailable(format!("NVIDIA's driver has no function {}", self.name)))?;
+        let address = *address.map_err(|_| broken(format!("NVIDIA's driver has no function {}", self.name)))?;
         self.address.store(address, Relaxed);
         Ok(address)
     }
@@ -138,6 +138,10 @@ pub(super) fn unavailable(reason: impl Into<String>) -> Error {
     Error::Unavailable { target: Target::Cuda, reason: reason.into() }
 }
 
+fn broken(reason: String) -> Error {
+    Error::Broken { target: Target::Cuda, reason }
+}
+
 /// The newest CUDA version that the installed driver supports, as major and minor. It needs no GPU.
 pub fn driver_version() -> Result<(u32, u32)> {
     static VERSION: LazyLock<Result<(u32, u32)>> = LazyLock::new(|| {
@@ -153,17 +157,24 @@ pub fn driver_version() -> Result<(u32, u32)> {
 
 pub(super) fn initialize() -> Result<()> {
     let (major, minor) = driver_version()?;
-    if (major, minor) < OLDEST_DRIVER {
-        let (oldest_major, oldest_minor) = OLDEST_DRIVER;
-        let needed = format!("{oldest_major}.{oldest_minor} or later is needed");
-        return Err(unavailable(format!("NVIDIA's driver supports CUDA {major}.{minor}, and {needed}")));
-    }
     // SAFETY: the flags must be zero.
     match unsafe { call!(cuInit(0)) } {
-        Ok(()) => PROCESS.check(),
         Err(error) if has_status(&error, CUresult::CUDA_ERROR_NO_DEVICE) => {
             Err(unavailable("NVIDIA's driver sees no GPU (CUDA_ERROR_NO_DEVICE)"))
         }
-        Err(error) => Err(unavailable(format!("NVIDIA's driver did not start ({error})"))),
+        Err(error) if has_status(&error, CUresult::CUDA_ERROR_STUB_LIBRARY) => {
+            Err(unavailable("libcuda is a toolkit's stub, and not NVIDIA's driver"))
+        }
+        // This is its answer in a child that was forked after any library had started it.
+        Err(error) if has_status(&error, CUresult::CUDA_ERROR_NOT_INITIALIZED) => Err(Error::Forked(Target::Cuda)),
+        Err(error) => {
+            Err(broken(format!("NVIDIA's driver did not start ({error}); KEELBACK_TARGET=cpu does without it")))
+        }
+        Ok(()) if (major, minor) < OLDEST_DRIVER => {
+            let (oldest_major, oldest_minor) = OLDEST_DRIVER;
+            let needed = format!("{oldest_major}.{oldest_minor} or later is needed");
+            Err(broken(format!("NVIDIA's driver supports CUDA {major}.{minor}, and {needed}")))
+        }
+        Ok(()) => PROCESS.check(),
     }
 }

@@ -321,7 +321,12 @@ impl Backend for Gpu {
     }
 
     fn stream_is_idle(&self, stream: RawStream) -> Result<bool> {
-        Ok(unless(on!(self, call!(cuStreamQuery(stream as _))), CUresult::CUDA_ERROR_NOT_READY)?.is_some())
+        // In the thread's usual mode, the query would spoil a graph that is being recorded on another stream.
+        let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        on!(self, call!(cuThreadExchangeStreamCaptureMode(&raw mut mode)))?;
+        let outcome = on!(self, call!(cuStreamQuery(stream as _)));
+        on!(self, call!(cuThreadExchangeStreamCaptureMode(&raw mut mode)))?;
+        Ok(unless(outcome, CUresult::CUDA_ERROR_NOT_READY)?.is_some())
     }
 
     fn is_capturing(&self, stream: RawStream) -> Result<bool> {

@@ -237,12 +237,17 @@ impl Accelerator {
     fn create(&self, kind: MemoryKind, size: usize) -> Result<Block> {
         let (queues, on_host) = (self.queues()?, kind != MemoryKind::Device);
         let flags = CL_MEM_READ_WRITE | if on_host { CL_MEM_ALLOC_HOST_PTR } else { 0 };
+        // On a CPU, a kernel that runs a little past its array would write over this process's heap.
+        let padded = Some(size + crate::cpu::SLACK_BYTES).filter(|&padded| {
+            self.description.kind == super::DeviceKind::Cpu
+                && padded as u64 <= self.description.largest_buffer_bytes as u64
+        });
         // SAFETY: no host memory is named.
-        let buffer =
-            unsafe { memory::create_buffer(queues.context(), flags, size, null_mut()) }.named("clCreateBuffer")?;
+        let buffer = unsafe { memory::create_buffer(queues.context(), flags, padded.unwrap_or(size), null_mut()) }
+            .named("clCreateBuffer")?;
         // Device memory is only taken at its first use. Migrating the buffer would take it now, but crashes NVIDIA's
         // driver when other queues are busy.
-        // SAFETY: the buffer is new, and `size` is its size.
+        // SAFETY: the buffer is new, and holds `size` bytes.
         let host = on_host.then(|| unsafe { host_memory::map(queues, buffer, size) }).transpose();
         let entry = self.entry(buffer as usize, !on_host || self.shares_host_memory());
         let block = host.and_then(|host_address| {

@@ -110,7 +110,7 @@ impl Emitter<'_, '_> {
     }
 
     /// A view of `array` with that shape, which repeats it along axes of extent 1.
-    fn broadcast(&self, array: &Val, shape: &[Value]) -> Result<Val> {
+    pub(super) fn broadcast(&self, array: &Val, shape: &[Value]) -> Result<Val> {
         let (ty, one, zero) = (array_type(array), self.i64(1), self.i64(0));
         if ty.rank > shape.len() && shape.is_empty() {
             return refuse(format!("cannot store {} in one element", array.ty()));
@@ -133,7 +133,7 @@ impl Emitter<'_, '_> {
     }
 
     /// Where the elements lie: the first one's address, the size of one, and the strides.
-    fn placement(&self, array: &Val) -> Val {
+    pub(super) fn placement(&self, array: &Val) -> Val {
         let strides = Val::tuple(self.strides(array).into_iter().map(Val::i64));
         Val::tuple([
             Val::i64(self.address_of(array)),
@@ -143,7 +143,7 @@ impl Emitter<'_, '_> {
     }
 
     /// Whether the bytes from each array's lowest element to its highest have any in common.
-    fn overlaps(&self, a: &Val, b: &Val) -> Value {
+    pub(super) fn overlaps(&self, a: &Val, b: &Val) -> Value {
         let bounds = |array: &Val| {
             let mut bounds = [self.address_of(array); 2];
             for (extent, stride) in self.shape(array).into_iter().zip(self.strides(array)) {

@@ -82,37 +82,9 @@ impl Emitter<'_, '_> {
         self.assign(&self.index_array(array, index)?, value)
     }
 
-    /// `array[items] = value`, where the item `at` is an array of positions or a mask.
-    fn set_at_each(&self, array: &Val, items: &[Val], at: usize, value: &Val) -> Result<()> {
-        let list = self.at_run_time(&items[at])?;
-        let is_mask = array_type(&list).dtype == Ty::BOOL;
-        let is_sequence = value.ty().items().is_some() || types::general(value.ty()).as_array().is_some();
-        let is_paired = is_sequence && !is_mask && (array_type(array).rank, array_type(&list).rank) == (1, 1);
-        if is_sequence && !is_paired {
-            return refuse(
-                "through a mask, or positions in more than one dimension, only a single value can be stored",
-            );
-        }
-        let value = &self.at_run_time(value)?;
-        let count = is_paired.then(|| self.index(&self.length(value)?)).transpose()?;
-        let repeats = count.map(|count| self.compare("eq", count, self.i64(1)));
-        if let Some((count, repeats)) = count.zip(repeats) {
-            let fits = self.any([repeats, self.compare("eq", count, self.extent(&list, 0))]);
-            self.raise_if(self.not(fits), "ValueError", "the values and their positions differ in number");
-        }
-        self.for_each_index(&self.shape(&list), |place| {
-            let entry = self.load(&list, place)?;
-            let store = |positions: Vec<Val>| {
-                let index = Val::tuple([&items[..at], &positions, &items[at + 1..]].concat());
-                let item = repeats.map(|repeats| self.item_at(value, self.select(repeats, self.i64(0), place[0])));
-                self.set_in_array(array, &index, item.transpose()?.as_ref().unwrap_or(value))
-            };
-            if is_mask {
-                self.branch(entry.value(), || store(place.iter().copied().map(Val::i64).collect()), || Ok(()))
-            } else {
-                store(vec![entry])
-            }
-        })
+    /// `array[index]` as a view, also where that is one element.
+    pub(super) fn view_at(&self, array: &Val, index: &Val) -> Result<Val> {
+        self.select_view(array, &picks(array, index)?.0)
     }
 
     /// The wrapped indices of one element.

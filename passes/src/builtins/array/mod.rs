@@ -3,6 +3,7 @@
 mod assign;
 mod index;
 mod methods;
+mod scatter;
 
 use keelback_dialects::{ArrayTy, Layout, Ty, arith, kern};
 use keelback_ir::{Result, Type, Value};
@@ -152,7 +153,7 @@ pub(super) fn writable(array: &Val) -> Result<&ArrayTy> {
     match array.as_array() {
         Some(ty) if !ty.readonly => Ok(ty),
         Some(_) => Err(keelback_ir::Diagnostic::plain("cannot modify a readonly array")
-            .with_note("a global array is frozen into the kernel; pass it as an argument to write to it")),
+            .with_note("a global array is frozen into the kernel, and an argument may be marked read-only")),
         None => refuse(format!("expected an array, but this is {}", array.ty())),
     }
 }

@@ -10,6 +10,7 @@ import numpy as np
 
 from keelback import _native
 from keelback._native import DeviceNDArray, DeviceNDArrayBase, DeviceRecord, MemoryPointer
+from keelback.cuda.cudadrv import _operators
 from keelback.cuda.cudadrv.ipc import IpcArrayHandle
 
 if TYPE_CHECKING:
@@ -42,9 +43,9 @@ class _SharedNDArray(np.ndarray[Any, Any]):
         start = (memory.host_pointer.value or 0) if memory is not None and memory.host_pointer is not None else 0
         if memory is None or (self.size and not start <= first < start + memory.size):
             raise AttributeError("this array is a copy, in memory that the device cannot reach")
-        return DeviceNDArray(
-            self.shape, self.strides, self.dtype, self.stream, memory.view(self.size and first - start)
-        )
+        part = memory.view(self.size and first - start)
+        array = DeviceNDArray(self.shape, self.strides, self.dtype, self.stream, part)
+        return array._marked_readonly(not self.flags.writeable)
 
     def __getattr__(self, name: str) -> Any:
         if name in _DEVICE_ATTRIBUTES:
@@ -122,29 +123,4 @@ def sentry_contiguous(ary: Any) -> None:
         raise ValueError(errmsg_contiguous_buffer)
 
 
-def _operator(ufunc: np.ufunc, form: str) -> Any:
-    def apply(self: DeviceNDArray, *others: Any) -> Any:
-        # Beside a NumPy array, NumPy does the work on the host, as it does with Numba's arrays.
-        if not all(isinstance(each, DeviceNDArray | int | float | complex | np.number | np.bool_) for each in others):
-            return NotImplemented
-        operands, out = (*others, self) if form == "r" else (self, *others), self if form == "i" else None
-        return importlib.import_module("keelback.algorithms").elementwise(ufunc, *operands, out=out, stream=self.stream)
-
-    return apply
-
-
-def _add_operators() -> None:
-    """Arithmetic and ordering. `==` stays what it is in Numba, so that arrays can be keys."""
-    arithmetic: dict[str, np.ufunc]
-    others: dict[str, np.ufunc]
-    arithmetic = {"add": np.add, "sub": np.subtract, "mul": np.multiply, "truediv": np.divide, "pow": np.power}
-    arithmetic |= {"floordiv": np.floor_divide, "mod": np.remainder, "lshift": np.left_shift, "rshift": np.right_shift}
-    arithmetic |= {"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor}
-    others = {"neg": np.negative, "abs": np.absolute, "invert": np.invert}
-    others |= {"lt": np.less, "le": np.less_equal, "gt": np.greater, "ge": np.greater_equal}
-    for name, ufunc in (arithmetic | others).items():
-        for form in ("", "r", "i") if name in arithmetic else ("",):
-            setattr(DeviceNDArray, f"__{form}{name}__", _operator(ufunc, form))
-
-
-_add_operators()
+_operators.install()

@@ -259,7 +259,7 @@ class Driver:
     def is_available(self) -> bool:
         try:
             return _native.target_notice() is None
-        except CudaSupportError:
+        except (CudaSupportError, CudaDriverError):
             return False
 
     def list_devices(self) -> list[Device]:

@@ -78,12 +78,13 @@ class IpcHandle:
 class IpcArrayHandle:
     """An array of another process. `with handle as array:` opens it."""
 
-    def __init__(self, ipc_handle: IpcHandle, array_desc: dict[str, Any]) -> None:
+    def __init__(self, ipc_handle: IpcHandle, array_desc: dict[str, Any], readonly: bool = False) -> None:
         self._ipc_handle = ipc_handle
         self._array_desc = array_desc
+        self._readonly = readonly
 
     def open(self) -> DeviceNDArray:
-        return self._ipc_handle.open_array(_current_context(), **self._array_desc)
+        return self._ipc_handle.open_array(_current_context(), **self._array_desc)._marked_readonly(self._readonly)
 
     def close(self) -> None:
         self._ipc_handle.close()
@@ -103,4 +104,4 @@ def _current_context() -> Context:
 
 def share_array(array: DeviceNDArray) -> IpcArrayHandle:
     description = {"shape": array.shape, "strides": array.strides, "dtype": array.dtype}
-    return IpcArrayHandle(_current_context().get_ipc_handle(array.gpu_data), description)
+    return IpcArrayHandle(_current_context().get_ipc_handle(array.gpu_data), description, array._is_readonly)

@@ -3,7 +3,10 @@
 import functools
 from typing import Any
 
+import numpy as np
+
 from keelback import _native, cuda
+from keelback.cuda._operands import check_stored, is_on_device
 
 _TILE, _ROWS = 32, 8
 _MAX_GRID_Y = 65535
@@ -38,6 +41,10 @@ def transpose(a: Any, b: Any = None) -> Any:
         b = _native.device_array((columns, rows), a.dtype, stream=a.stream)
     elif tuple(b.shape) != (columns, rows):
         raise ValueError(f"the transpose has shape {(columns, rows)}, and the output {tuple(b.shape)}")
+    elif is_on_device(b):
+        a = _native.apart_from(_native.to_device(b), a, a.stream, elementwise=False)
+    if isinstance(b.dtype, np.dtype):
+        check_stored("transpose", a.dtype, b.dtype)
     if a.size:
         grid = (-(-columns // _TILE), min(-(-rows // _TILE), _MAX_GRID_Y))
         _kernel()[grid, (_TILE, _ROWS), a.stream](a, b)
