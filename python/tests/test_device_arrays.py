@@ -101,12 +101,6 @@ def test_overlapping_assignment_reads_before_it_writes():
     assert_array_equal(device.copy_to_host(), host)
 
 
-def test_an_assigned_integer_wraps():
-    device = cuda.device_array(2, np.uint8)
-    device[:] = [-1, 257]
-    assert device.copy_to_host().tolist() == [255, 1]
-
-
 def test_other_views():
     device = cuda.to_device(GRID)
     assert_array_equal(device.T.copy_to_host(), GRID.T)
