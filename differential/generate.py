@@ -2,15 +2,14 @@
 
 So there is no race, no inexact `math` function, no float converted beyond an integer's range, and no signed
 overflow, which Numba leaves undefined: operands of `*` and `<<` are masked, and variables are kept narrow.
+An `inexact` kernel does call such functions, and is for comparing the variants of one target.
 """
 
-import random
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from expressions import SIGNED, UNSIGNED, Expressions, Scope
 
 BLOCK, BLOCKS, RESULTS = 32, 3, 10
-SIGNED = ["int8", "int16", "int32"]
-UNSIGNED = ["uint8", "uint16", "uint32"]
+# Of local arrays: one that can stay in registers, and one that cannot.
+LENGTHS = [3, 35]
 # Each input array, with its dtype and shape.
 INTEGER_ARRAYS = {"bytes_": ("uint8", (37,)), "words": ("int32", (96,)), "grid": ("int16", (7, 5))}
 FLOAT_ARRAYS = {"singles": ("float32", (96,)), "doubles": ("float64", (4, 3, 5))}
@@ -21,138 +20,28 @@ PRELUDE = """
 @device
 def whole(x):
     return np.int64(x) if -1e6 < x < 1e6 else 0
+
+@device
+def sign(x):
+    return math.copysign(1.0, x) if x == x else 0.0
 """
 
 
-@dataclass
-class Scope:
-    integers: list[str]
-    floats: list[str]
-    # Arrays that can be read: each one's rank, and whether it holds floats.
-    arrays: dict[str, tuple[int, bool]] = field(default_factory=dict)
-    # The variables that can be assigned.
-    assignable: list[str] = field(default_factory=list)
-    loops: int = 0
-
-    def inner(self) -> "Scope":
-        return Scope(list(self.integers), list(self.floats), dict(self.arrays), list(self.assignable), self.loops)
-
-
-class Generator:
-    def __init__(self, seed: int) -> None:
-        self.random = random.Random(seed)
+class Generator(Expressions):
+    def __init__(self, seed: int, inexact: bool) -> None:
+        super().__init__(seed, inexact)
         self.lines: list[str] = []
-        self.functions: list[str] = []
-        self.names = 0
+        self.generators: list[str] = []
+        # Helpers that return a local array, by its length.
+        self.makers: dict[int, str] = {}
         # Numba's CPU target, which is the reference without a GPU, runs the threads one after another.
         self.is_cooperative = seed % 3 == 0
+        # numba-cuda, the other reference, has one buffer for all that a line makes, and so can run only the rest.
+        self.has_objects = seed % 4 != 0
         self.in_kernel = False
-
-    def pick(self, *choices: Callable[[], str]) -> str:
-        return self.random.choice(choices)()
-
-    def name(self, stem: str) -> str:
-        self.names += 1
-        return f"{stem}{self.names}"
-
-    def integer(self, scope: Scope, depth: int) -> str:
-        """An expression of any integer type, below 2**50 in size as a signed number."""
-        choice = self.random.choice
-
-        def operand() -> str:
-            return self.integer(scope, depth - 1)
-
-        def signed() -> str:
-            return f"np.int64({operand()})"
-
-        if depth <= 0:
-            return self.pick(
-                lambda: choice(scope.integers),
-                lambda: choice(scope.integers),
-                lambda: str(choice([0, 1, 2, 3, 7, 32, 255, -1, -5, 1000, 2**31 - 1, -(2**31), 2**32])),
-                lambda: self.element(scope, False, 0) or choice(scope.integers),
-            )
-        return self.pick(
-            lambda: f"({operand()} {choice('+&|^')} {operand()})",
-            lambda: f"({signed()} {choice('+-')} {operand()})",
-            lambda: f"(np.{choice(SIGNED + UNSIGNED)}({operand()}) * np.int16({operand()}))",
-            lambda: f"({signed()} {choice(['//', '%'])} {choice([1, 2, 3, 8, 10, -1, -4, -7])})",
-            lambda: f"({operand()} {choice(['//', '%'])} np.{choice(['int8', 'uint8', 'int32'])}({operand()}))",
-            lambda: f"(np.{choice(SIGNED + UNSIGNED)}({operand()}) {choice(['<<', '>>'])} ({operand()} & 15))",
-            lambda: f"{choice('-~')}np.{choice(['int8', 'int16', 'uint8', 'uint32'])}({signed()} & 63)",
-            lambda: f"{choice(['min', 'max'])}({signed()}, np.{choice(SIGNED + UNSIGNED)}({operand()}))",
-            lambda: f"abs({signed()})",
-            lambda: f"np.{choice(SIGNED + UNSIGNED)}({operand()})",
-            lambda: f"({signed()} if {self.condition(scope, depth - 1)} else np.int32({operand()}))",
-            lambda: f"({signed()}, {signed()}, 4)[{operand()} % 3 - {choice([0, 3])}]",
-            lambda: f"whole({self.real(scope, depth - 1)})",
-            lambda: self.element(scope, False, depth - 1) or operand(),
-            lambda: f"{self.call(scope, depth)}[0]" if self.functions else operand(),
-        )
-
-    def real(self, scope: Scope, depth: int) -> str:
-        choice = self.random.choice
-
-        def operand() -> str:
-            return self.real(scope, depth - 1)
-
-        if depth <= 0:
-            return self.pick(
-                lambda: choice(scope.floats),
-                lambda: choice(["0.5", "-3.25", "np.float32(0.1)", "np.float32(3)", "1e-3"]),
-                lambda: self.element(scope, True, 0) or choice(scope.floats),
-            )
-        return self.pick(
-            lambda: f"({operand()} {choice('+-*')} {operand()})",
-            lambda: f"({operand()} {choice('+-*/')} {operand()})",
-            lambda: f"({operand()} {choice('+-*')} {self.integer(scope, depth - 1)})",
-            lambda: f"(np.int32({self.integer(scope, depth - 1)}) / {choice([3, -7, 16])})",
-            lambda: (
-                f"np.{choice(['float32', 'float64'])}({self.pick(operand, lambda: self.integer(scope, depth - 1))})"
-            ),
-            lambda: f"math.sqrt(abs({operand()}))",
-            lambda: f"(-{operand()})",
-            lambda: f"({operand()}) ** {choice([2, 3])}",
-            lambda: f"({operand()} if {self.condition(scope, depth - 1)} else {operand()})",
-            lambda: self.element(scope, True, depth - 1) or operand(),
-            lambda: f"{self.call(scope, depth)}[1]" if self.functions else operand(),
-        )
-
-    def condition(self, scope: Scope, depth: int) -> str:
-        def compare() -> str:
-            return self.random.choice(["<", "<=", ">", ">=", "==", "!="])
-
-        def number() -> str:
-            return self.random.choice([self.integer, self.integer, self.real])(scope, depth - 1)
-
-        # A variable comes first, so that no branch is decided, and left untyped, at compile time.
-        simple = f"{self.random.choice(scope.integers + scope.floats)} {compare()} {number()}"
-        if depth <= 0:
-            return simple
-        return self.pick(
-            lambda: simple,
-            lambda: f"{simple} {compare()} {number()}",
-            lambda: f"(not {simple})",
-            lambda: f"({simple} {self.random.choice(['and', 'or'])} {self.condition(scope, depth - 1)})",
-            lambda: f"({self.random.choice(scope.integers)} + {self.integer(scope, depth - 1)}) & 1",
-        )
-
-    def index(self, scope: Scope, extent: str, depth: int) -> str:
-        position = self.integer(scope, depth - 1) if depth > 0 else self.random.choice(scope.integers)
-        inside = f"np.int64({position}) % {extent}"
-        return self.random.choice([inside, inside, f"-1 - {inside}", f"np.uint32({inside})", "0", "-1"])
-
-    def element(self, scope: Scope, of_floats: bool, depth: int) -> str:
-        names = [name for name, (_, holds_floats) in scope.arrays.items() if holds_floats == of_floats]
-        if not names:
-            return ""
-        name = self.random.choice(names)
-        indices = (self.index(scope, f"{name}.shape[{axis}]", depth) for axis in range(scope.arrays[name][0]))
-        return f"{name}[{', '.join(indices)}]"
-
-    def call(self, scope: Scope, depth: int) -> str:
-        arguments = f"np.{self.random.choice(SIGNED)}({self.integer(scope, depth - 2)}), {self.real(scope, depth - 2)}"
-        return f"{self.random.choice(self.functions)}({arguments})"
+        # The number of the kernel's first line.
+        self.start = 0
+        self.in_generator = False
 
     def emit(self, indent: int, line: str) -> None:
         self.lines.append("    " * indent + line)
@@ -163,7 +52,57 @@ class Generator:
     def block(self, scope: Scope, indent: int, count: int) -> None:
         for _ in range(count):
             kinds = [self.define, self.assign, self.assign, self.view, self.store, self.leave]
-            self.random.choice(kinds + [self.branch, self.loop, self.loop] * (indent < 4))(scope, indent)
+            kinds += [self.branch, self.loop, self.loop] * (indent < 4)
+            kinds += [self.make_vector, self.make_vector, self.update_vector, self.use_iterator] * self.has_objects
+            kinds += [self.give] * 3 * self.in_generator
+            self.random.choice(kinds)(scope, indent)
+
+    def make_vector(self, scope: Scope, indent: int) -> None:
+        """A new local array, which often takes the place of one that an outer block, and so a later turn, goes on with."""
+        choice, name = self.random.choice, self.name("vector")
+        older = choice(list(scope.vectors)) if scope.vectors and self.random.random() < 0.8 else None
+        length = scope.vectors[older] if older else choice(LENGTHS)
+        if older and length in self.makers and self.random.random() < 0.5:
+            self.emit(indent, f"{name} = {self.makers[length]}({older}, {self.narrow(scope)})")
+        else:
+            self.emit(indent, f"{name} = new_array({length}, np.int32)")
+            carried = f" ^ {older}[{self.index(scope, str(length), 0)}]" if older else ""
+            self.emit(indent, f"{name}[{self.index(scope, str(length), 0)}] = np.int64({self.narrow(scope)}){carried}")
+        if older:
+            other = choice([it for it, size in scope.vectors.items() if size == length])
+            moves = [f"{older} = {name}", f"{older}, {other} = {name}, {older}", f"{older}, {name} = {name}, {older}"]
+            moves.append(f"{older} = {name} if {self.condition(scope, 1)} else {other}")
+            self.emit(indent, choice(moves))
+        scope.vectors[name], scope.arrays[name] = length, (1, False)
+
+    def update_vector(self, scope: Scope, indent: int) -> None:
+        if not scope.vectors:
+            return self.make_vector(scope, indent)
+        name, length = self.random.choice(list(scope.vectors.items()))
+        self.emit(indent, f"{name}[{self.index(scope, str(length), 0)}] ^= np.int32({self.narrow(scope)})")
+
+    def use_iterator(self, scope: Scope, indent: int) -> None:
+        """Makes one, or takes an item. Numba's `next` has no default, so they are too long to run out."""
+        choice = self.random.choice
+
+        def iterator() -> str:
+            start, step = choice([0, -4, f"np.int64({self.narrow(scope)})"]), choice([1, 1, 3, -2])
+            return f"iter(range({start}, {choice([2**40, 2**41]) * step}, {step}))"
+
+        if scope.iterators and self.random.random() < 0.7:
+            name, k = choice(scope.iterators), self.name("k")
+            if self.random.random() < 0.25:
+                self.emit(indent, f"{name} = {iterator()}")
+            self.emit(indent, f"{k} = next({name})")
+            scope.integers.append(k)
+        else:
+            name = self.name("items")
+            either = f"{iterator()} if {self.condition(scope, 1)} else {iterator()}"
+            self.emit(indent, f"{name} = {choice([iterator(), either, either])}")
+            scope.iterators.append(name)
+
+    def give(self, scope: Scope, indent: int) -> None:
+        self.emit(indent, f"yield np.int64({self.narrow(scope)})")
 
     def define(self, scope: Scope, indent: int) -> None:
         k, f = self.name("k"), self.name("f")
@@ -214,7 +153,9 @@ class Generator:
 
     def leave(self, scope: Scope, indent: int) -> None:
         exits = ["break", "continue"] * (scope.loops > 0)
-        if not self.in_kernel:
+        if self.in_generator:
+            exits.append("return")
+        elif not self.in_kernel:
             exits.append(self.result(scope, 1))
         elif not self.is_cooperative and indent > 2:
             exits.append("return")
@@ -233,8 +174,10 @@ class Generator:
         body.loops += 1
         bound = f"np.{choice(['int64', 'int32', 'uint8'])}({self.integer(scope, 1)} & 7)"
         vectors = [name for name, (rank, _) in scope.arrays.items() if rank == 1]
-        kind = choice(["range", "range", "while"] + ["walk", "scan"] * bool(vectors))
-        if kind == "range":
+        kind = choice(["range", "range", "while"] + ["walk", "scan"] * bool(vectors) + ["yield"] * len(self.generators))
+        if kind == "yield":
+            self.emit(indent, f"for {j} in {choice(self.generators)}({bound}, {self.real(scope, 1)}):")
+        elif kind == "range":
             steps = [f"{bound}", f"-2, {bound}", f"{bound}, -3, -2", f"1, 9, {bound} + 1", "4"]
             self.emit(indent, f"for {j} in range({choice(steps)}):")
         elif kind == "while":
@@ -251,15 +194,27 @@ class Generator:
                 self.emit(indent + 1, f"{item} = {vector}[{j}{choice(['', '', ' - 1'])}]")
             (body.floats if scope.arrays[vector][1] else body.integers).append(item)
         body.integers.append(j)
+        if scope.vectors and self.random.random() < 0.4:
+            self.make_vector(body, indent + 1)
         self.block(body, indent + 1, self.random.randint(1, 3))
 
     def exchange(self, scope: Scope, indent: int) -> None:
         """Something that all threads of a block reach together."""
         kind, k = self.random.choice(["tile", "tile", "shuffle", "count", "atomic", "loop"]), self.name("k")
         if kind == "loop":
-            self.emit(indent, f"for {k} in range(n % 3 + cuda.blockIdx.x):")
+            steps = self.random.choice(["range", *self.generators])
+            self.emit(indent, f"for {k} in {steps}(n % 3 + cuda.blockIdx.x{', x' * (steps != 'range')}):")
             body = scope.inner()
             body.integers.append(k)
+            if self.has_objects:
+                # Each turn reads what the last one left in a shared array, which is one however the loop is compiled.
+                ring = self.name("ring")
+                self.emit(indent + 1, f"{ring} = cuda.shared.array({BLOCK}, np.int64)")
+                self.emit(indent + 1, f"ints[i, 1] ^= {ring}[cuda.threadIdx.x - 1] if {ring}_is_set else 0")
+                self.emit(indent + 1, "cuda.syncthreads()")
+                self.emit(indent + 1, f"{ring}[cuda.threadIdx.x], {ring}_is_set = {self.narrow(body)}, True")
+                self.emit(indent + 1, "cuda.syncthreads()")
+                self.lines.insert(self.start, f"    {ring}_is_set = False")
             self.exchange(body, indent + 1)
             return self.block(body, indent + 1, 1)
         if kind == "atomic":
@@ -285,18 +240,47 @@ class Generator:
         self.emit(1, self.result(scope, 2))
         self.functions.append(name)
 
+    def generator(self) -> None:
+        name, scope = self.name("steps"), Scope(["a"], ["b"], assignable=["a", "b"])
+        self.emit(0, f"\n@device\ndef {name}(a, b):")
+        self.in_generator = True
+        self.give(scope, 1)
+        self.block(scope, 1, 1)
+        self.give(scope, 1)
+        self.in_generator = False
+        self.generators.append(name)
+
+    def maker(self, length: int) -> None:
+        name = self.name("make")
+        scope = Scope(["a"], ["b"], {"given": (1, False)}, ["a", "b"], vectors={"given": length})
+        self.emit(0, f"\n@{self.random.choice(['device', 'called'])}\ndef {name}(given, a):")
+        self.emit(1, f"made, b = new_array({length}, np.int32), a / 4")
+        self.emit(1, f"for j in range({length}):")
+        self.emit(2, f"made[j] ^= given[j - 1] + np.int64({self.narrow(scope)})")
+        self.emit(1, f"return made if {self.condition(scope, 1)} else {self.random.choice(['made', 'given'])}")
+        self.makers[length] = name
+
     def kernel(self) -> None:
         self.in_kernel = True
         arrays = {name: (len(shape), name in FLOAT_ARRAYS) for name, (_, shape) in ARRAYS.items()}
         scope = Scope(["i", "n", "own"], ["x", "mine"], arrays | {"local": (1, False)}, ["own", "mine"])
         self.emit(0, f"\n@device\ndef thread(i, local, {PARAMETERS}):")
+        self.start = len(self.lines)
         self.emit(1, "own, mine = words[i], singles[i]")
+        if self.has_objects:
+            self.make_vector(scope, 1)
+            self.use_iterator(scope, 1)
         if self.is_cooperative:
             self.emit(1, f"tile = cuda.shared.array({BLOCK}, np.int32)")
         for _ in range(self.random.randint(2, 5)):
             self.block(scope, 1, 1)
             if self.is_cooperative:
                 self.exchange(scope, 1)
+        for name, length in scope.vectors.items():
+            self.emit(1, f"for j in range({length}):")
+            self.emit(2, f"ints[i, j % {RESULTS}] ^= {name}[j]")
+        for name in scope.iterators:
+            self.emit(1, f"ints[i, 2] ^= next({name})")
         for column, name in enumerate(scope.integers[-RESULTS:]):
             self.emit(1, f"ints[i, {column}] ^= {name}")
         for column, name in enumerate(scope.floats[-RESULTS:]):
@@ -304,10 +288,15 @@ class Generator:
         self.emit(1, "ints[i, -1] += local[0] + local[1] + local[2] + local[3]")
 
 
-def generate(seed: int) -> str:
-    """Source text that defines `thread`, given `np`, `math`, `cuda` and the decorator `device`."""
-    generator = Generator(seed)
+def generate(seed: int, inexact: bool = False) -> str:
+    """Source text that defines `thread`, given `np`, `math` and the names of `variant.toolkit`."""
+    generator = Generator(seed, inexact)
     for _ in range(generator.random.randint(0, 2)):
         generator.function()
+    if generator.has_objects:
+        for _ in range(generator.random.randint(0, 1)):
+            generator.generator()
+        for length in generator.random.sample(LENGTHS, generator.random.randint(0, 2)):
+            generator.maker(length)
     generator.kernel()
     return PRELUDE + "\n".join(generator.lines) + "\n"

@@ -13,17 +13,23 @@ from generate import generate
 VARIANTS = {
     **{target: {"KEELBACK_TARGET": target} for target in ("cpu", "cuda", "opencl")},
     **{f"{it}-unoptimised": {"KEELBACK_TARGET": it, "KEELBACK_FRONTEND": "source"} for it in ("cpu", "cuda")},
+    **{
+        f"{target}-{mode}": {"KEELBACK_TARGET": target, "KEELBACK_SPECIALIZE": setting}
+        for target in ("cpu", "cuda")
+        for mode, setting in (("general", "0"), ("hot", "hot"))
+    },
     "cuda-lto": {"KEELBACK_TARGET": "cuda"},
     "numba-cpu": {},
     "numba-cuda": {},
 }
 
 
-def outcomes(variant: str, seeds: range) -> dict[int, str]:
+def outcomes(variant: str, seeds: range, inexact: bool) -> dict[int, str]:
     """A process that dies or hangs is blamed on the seed that it had reached, and another goes on from there."""
     found: dict[int, str] = {}
     while remaining := seeds[len(found) :]:
-        command = [sys.executable, str(Path(__file__).with_name("variant.py")), variant, *map(str, remaining)]
+        script, kind = Path(__file__).with_name("variant.py"), "inexact" if inexact else "exact"
+        command = [sys.executable, str(script), variant, kind, *map(str, remaining)]
         environment = os.environ | VARIANTS[variant] | {"KEELBACK_CACHE": "0"}
         try:
             process = subprocess.run(command, env=environment, capture_output=True, timeout=60 + 5 * len(remaining))
@@ -39,21 +45,22 @@ def outcomes(variant: str, seeds: range) -> dict[int, str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("variants", nargs="*", default=["cpu", "cpu-unoptimised"], help=", ".join(VARIANTS))
+    parser.add_argument("variants", nargs="*", default=["cpu", "cpu-unoptimised", "cpu-hot"], help=", ".join(VARIANTS))
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100)
-    parser.add_argument("--jobs", type=int, default=os.cpu_count() or 1)
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--inexact", action="store_true", help="fuse products and call math, on one target")
     parser.add_argument("--show", type=int, metavar="SEED", help="print that kernel instead")
     options = parser.parse_args()
     if options.show is not None:
-        print(generate(options.show))
+        print(generate(options.show, options.inexact))
         return 0
     seeds = range(options.first, options.first + options.count)
-    size = min(250, -(-len(seeds) // options.jobs))
+    size = min(50, -(-len(seeds) // options.jobs))
     faults = compared = 0
     with ThreadPoolExecutor(options.jobs) as pool:
         batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
-        started = [{name: pool.submit(outcomes, name, batch) for name in options.variants} for batch in batches]
+        started = [{name: pool.submit(outcomes, name, batch, options.inexact) for name in options.variants} for batch in batches]
         for batch, runs in zip(batches, started, strict=True):
             for seed in batch:
                 found = {name: run.result()[seed] for name, run in runs.items() if run.result()[seed] != "skipped"}

@@ -1,11 +1,10 @@
-"""Runs generated kernels in one way, and prints a digest of each one's results: `variant.py NAME SEED...`."""
+"""Runs generated kernels in one way, and prints a digest of each one's results: `variant.py NAME exact|inexact SEED...`."""
 
 import hashlib
 import math
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -34,15 +33,27 @@ def arguments(seed: int) -> list[Any]:
         array = (numbers if "float" in dtype else numbers.astype(np.int64)).astype(dtype)
         arrays.append(np.asfortranarray(array) if random.random() < 0.3 else array)
     results = [np.zeros((THREADS + 1, RESULTS), dtype) for dtype in (np.int64, np.float64)]
-    return [*arrays, np.int32(random.integers(-3, 50)), np.float32(random.normal()), *results]
+    return [*arrays, np.int32(random.integers(-3, random.choice([4, 50]))), np.float32(random.normal()), *results]
 
 
-def toolkit(name: str) -> tuple[Any, Callable[..., Any], Callable[..., Any]]:
-    """`cuda`, and the decorators for device functions and kernels."""
+def least(a: Any, b: Any) -> Any:
+    """A GPU's `min`, which ignores a NaN and takes -0 to be less than 0."""
+    return a if b != b or a < b or (a == b and math.copysign(1.0, a) < 0) else b
+
+
+def greatest(a: Any, b: Any) -> Any:
+    return a if b != b or a > b or (a == b and math.copysign(1.0, b) < 0) else b
+
+
+def toolkit(name: str, inexact: bool) -> dict[str, Any]:
+    """The names that kernels use. `device`, `called`, which is not inlined, and `kernel` are decorators."""
+    extremes = {"least": min, "greatest": max}
     if name == "numba-cpu":
         import numba
 
-        return None, numba.njit(error_model="numpy"), numba.njit(error_model="numpy")
+        jit = numba.njit(error_model="numpy")
+        extremes = {"least": jit(least), "greatest": jit(greatest)}
+        return {"cuda": None, "new_array": np.zeros, "device": jit, "called": jit, "kernel": jit, **extremes}
     if name == "numba-cuda":
         # numba-cuda has no switch for fusing multiplications and additions, and still uses a name that NumPy dropped.
         vars(np).setdefault("row_stack", np.vstack)
@@ -51,23 +62,30 @@ def toolkit(name: str) -> tuple[Any, Callable[..., Any], Callable[..., Any]]:
 
         compile_ir = nvvm.compile_ir
         nvvm.compile_ir = lambda irs, **options: compile_ir(irs, **options | {"fma": False})
-        return cuda, cuda.jit(device=True), lambda function: cuda.jit(function, lto=False)
+        return {"cuda": cuda, "device": cuda.jit(device=True), "kernel": lambda it: cuda.jit(it, lto=False), **extremes}
     from keelback import cuda
 
-    options = {"fma": False, "opt": "unoptimised" not in name}
+    options = {"fma": inexact, "opt": "unoptimised" not in name}
     # Only a kernel that links something becomes LTO-IR.
     linking = {"lto": True, "link": [cuda.CUSource("")]} if name == "cuda-lto" else {}
-    return cuda, cuda.jit(device=True, **options), cuda.jit(**options, **linking)
+    return {
+        "cuda": cuda,
+        "new_array": cuda.local.array,
+        "device": cuda.jit(device=True, **options),
+        "called": cuda.jit(device=True, inline="never", **options),
+        "kernel": cuda.jit(**options, **linking),
+        **extremes,
+    }
 
 
-def digest(seed: int, folder: Path, cuda: Any, device: Callable[..., Any], kernel: Callable[..., Any]) -> str:
-    source = generate(seed)
-    if cuda is None and "cuda." in source:
+def digest(seed: int, inexact: bool, folder: Path, tools: dict[str, Any]) -> str:
+    source, cuda = generate(seed, inexact), tools["cuda"]
+    if (cuda is None and "cuda." in source) or ("new_array" in source and "new_array" not in tools):
         return "skipped"
     # The source frontend reads the file.
     path = folder / f"kernel_{seed}.py"
     path.write_text(source + (ON_DEVICE if cuda else IN_TURN))
-    names = {"np": np, "math": math, "cuda": cuda, "device": device, "kernel": kernel, "__name__": path.stem}
+    names = {"np": np, "math": math, "__name__": path.stem, **tools}
     exec(compile(path.read_text(), path, "exec"), names)
     given = arguments(seed)
     (names["launch"][BLOCKS, BLOCK] if cuda else names["launch"])(*given)
@@ -78,11 +96,12 @@ def digest(seed: int, folder: Path, cuda: Any, device: Callable[..., Any], kerne
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    tools = toolkit(sys.argv[1])
+    inexact = sys.argv[2] == "inexact"
+    tools = toolkit(sys.argv[1], inexact)
     with tempfile.TemporaryDirectory() as folder:
-        for seed in map(int, sys.argv[2:]):
+        for seed in map(int, sys.argv[3:]):
             try:
-                outcome = digest(seed, Path(folder), *tools)
+                outcome = digest(seed, inexact, Path(folder), tools)
             except Exception as error:
                 outcome = f"error: {type(error).__name__}: {' '.join(str(error).split())[:200]}"
             print(seed, outcome, flush=True)

@@ -12,6 +12,8 @@ pub const CELL: Type = Type::Plain(&"!py.cell");
 pub const INNER: &str = "py.inner";
 /// Marks a function that holds a `yield`.
 pub const GENERATOR: &str = "py.generator";
+/// On a `py.call`: a name that its copies keep. They are one call of the source, and so declare one shared array.
+pub const SITE: &str = "py.site";
 /// The `category` of a `py.error` for a part of Python that kernels cannot use.
 pub const UNSUPPORTED: &str = "unsupported";
 

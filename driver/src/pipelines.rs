@@ -2,7 +2,7 @@
 
 use keelback_codegen::cuda::DebugInfo;
 use keelback_dialects::Target;
-use keelback_passes::{InferTypes, Pass, Step, check, generic, lower, speed, untyped};
+use keelback_passes::{InferTypes, Pass, Step, check, generic, lower, memory, speed, untyped};
 
 use crate::Options;
 use crate::Stage::{self, Mlir, Ssa, Typed};
@@ -55,11 +55,14 @@ pub(crate) fn common() -> Vec<Row> {
         required::<check::CheckBounds>(Typed),
         optional::<generic::Canonicalize>(Typed),
         required::<generic::Inline>(Typed),
+        required::<memory::SeparateLocals>(Typed),
         required::<check::CheckThreads>(Typed),
         required::<speed::ResolveOverlaps>(Typed),
         optional::<generic::Canonicalize>(Typed),
         optional::<generic::Cse>(Typed),
         optional::<generic::Dce>(Typed),
+        required::<memory::FenceWaits>(Typed),
+        optional::<speed::FuseMultiplyAdd>(Typed),
     ]
 }
 
@@ -99,8 +102,7 @@ pub(crate) fn cuda() -> Vec<Row> {
         required::<lower::LowerMath>(Mlir),
         required::<lower::LowerToCuda>(Mlir),
     ];
-    let (first, last) = (optional::<speed::FuseMultiplyAdd>(Typed), optional::<speed::UnifyLatches>(Typed));
-    [vec![first], speed(), vec![last], lowering(), own].concat()
+    [speed(), vec![optional::<speed::UnifyLatches>(Typed)], lowering(), own].concat()
 }
 
 /// From `typed` to `mlir`.

@@ -11,6 +11,7 @@ mod greedy;
 mod infer;
 pub mod lower;
 mod manager;
+pub mod memory;
 #[doc(hidden)]
 pub mod speed;
 #[doc(hidden)]
@@ -57,6 +58,8 @@ pub fn registry() -> PassRegistry {
         Step::of::<untyped::StaticGetitem>(),
         Step::of::<untyped::StaticRaise>(),
         Step::of::<untyped::StaticSetitem>(),
+        Step::of::<memory::FenceWaits>(),
+        Step::of::<memory::SeparateLocals>(),
         Step::of::<lower::DescribeScopes>(),
         Step::of::<lower::LowerAbi>(),
         Step::of::<lower::LowerArrays>(),

@@ -21,6 +21,12 @@ def test_pipelines_frontends_and_targets_agree(target):
     compare("cpu-unoptimised", target, count=6 if target == "opencl" else 24)
 
 
+def test_hot_variants_agree_on_inexact_kernels(target):
+    if target == "opencl":
+        pytest.skip("OpenCL has no variants by default")
+    compare(f"{target}-general", f"{target}-hot", "--inexact", count=8)
+
+
 @pytest.mark.skipif(not importlib.util.find_spec("numba"), reason="Numba is not installed")
 def test_numba_agrees():
     compare("numba-cpu", "cpu", count=9)

@@ -8,11 +8,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, PoisonError, RwLock};
 
 use inkwell::builder::BuilderError;
-use inkwell::llvm_sys::{LLVMFastMathAllowContract, LLVMFastMathApproxFunc, LLVMOpcode, core};
+use inkwell::llvm_sys::{LLVMFastMathApproxFunc, core};
 use inkwell::module::Linkage;
-use inkwell::values::{AnyValueEnum, AsValueRef, BasicValue, FunctionValue, InstructionOpcode, InstructionValue};
+use inkwell::values::{AsValueRef, FunctionValue};
 use keelback_dialects::libdevice::SYMBOL_PREFIX;
 
+use super::contraction::{allow_contraction, contract};
 use super::{Component, Options};
 use crate::Error;
 use crate::llvm::{Backend, Unit, contents};
@@ -109,6 +110,7 @@ fn extract(path: &Path, symbols: &[&String], options: &Options) -> Result<Vec<Ar
         let prefers_nearer = symbol.strip_prefix(SYMBOL_PREFIX) == Some("y0");
         one.definitions().for_each(|function| allow_contraction(function, prefers_nearer));
         one.run_passes(SIMPLIFY)?;
+        one.definitions().try_for_each(|function| contract(&one, function))?;
         root.set_linkage(Linkage::LinkOnceODR);
         Ok(contents(&one.module.write_bitcode_to_memory()).into())
     };
@@ -145,41 +147,4 @@ fn answer_reflection(unit: &Unit<'_>, options: &Options) {
             core::LLVMInstructionEraseFromParent(call);
         }
     }
-}
-
-/// libdevice is written for a compiler that fuses plain multiplies and adds; it uses intrinsics where that is unwanted.
-///
-/// It also works out the rounding errors of products, so one that is used as it is must be added as it is. NVIDIA's
-/// compiler leaves those alone, but LLVM would fuse them.
-fn allow_contraction(function: FunctionValue<'_>, prefers_nearer: bool) {
-    for instruction in function.get_basic_block_iter().flat_map(|block| block.get_instructions()) {
-        let uses = std::iter::successors(instruction.get_first_use(), |used| used.get_next_use());
-        // SAFETY: only instructions use an instruction, and sums and products carry fast-math flags.
-        unsafe {
-            let is_sum =
-                |value| matches!(core::LLVMGetInstructionOpcode(value), LLVMOpcode::LLVMFAdd | LLVMOpcode::LLVMFSub);
-            let in_sums: Vec<bool> = uses.map(|used| is_sum(used.get_user().as_value_ref())).collect();
-            let is_shared = in_sums.contains(&true) && in_sums.contains(&false);
-            let fuses = instruction.get_opcode() == InstructionOpcode::FMul
-                && !is_shared
-                && !(prefers_nearer && has_nearer_rival(instruction));
-            if is_sum(instruction.as_value_ref()) || fuses {
-                core::LLVMSetFastMathFlags(instruction.as_value_ref(), LLVMFastMathAllowContract);
-            }
-        }
-    }
-}
-
-/// Whether the product is added, in a later block, to one that is made there.
-fn has_nearer_rival(product: InstructionValue<'_>) -> bool {
-    let user = product.get_first_use().and_then(|used| match used.get_user() {
-        AnyValueEnum::FloatValue(value) => value.as_instruction(),
-        _ => None,
-    });
-    let is_later_sum =
-        |it: &InstructionValue| it.get_opcode() == InstructionOpcode::FAdd && it.get_parent() != product.get_parent();
-    user.filter(is_later_sum).is_some_and(|sum| {
-        let mut terms = sum.get_operands().flatten().filter_map(|it| it.value()?.as_instruction_value());
-        terms.any(|term| term.get_opcode() == InstructionOpcode::FMul && term.get_parent() == sum.get_parent())
-    })
 }

@@ -1,6 +1,9 @@
 //! From a `gpu.module` to PTX and cubins.
 
+mod approximations;
 mod arch;
+mod contraction;
+mod half_subnormals;
 mod inlined_lines;
 mod libdevice;
 mod lto;
@@ -160,11 +163,15 @@ fn finish(unit: &Unit<'_>, options: &Options, until: Stage, observer: &mut dyn O
     }
     annotate_functions(unit, options)?;
     unit.optimize(if options.optimize { KERNEL_PIPELINE } else { "always-inline,globaldce" }, observer)?;
+    approximations::hide_constants(unit)?;
     if until == Stage::Llvm {
         return Ok(unit.print());
     }
     skipped_passes::skip_for(&unit.backend.context, options.tuning);
-    let emit = || inlined_lines::emit_ptx(unit, options).map(|ptx| narrow_stores::keep_bits(&ptx));
+    let emit = || {
+        let ptx = narrow_stores::keep_bits(&inlined_lines::emit_ptx(unit, options)?);
+        Ok(if options.fastmath { half_subnormals::keep(&ptx) } else { ptx })
+    };
     step(observer, "emit-ptx", Stage::Assembly, emit, |ptx, _| ptx.clone())
 }
 

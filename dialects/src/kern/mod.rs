@@ -146,7 +146,8 @@ keelback_ir::dialect! {
     /// The address of a `kern.global`.
     ADDRESS_OF "address_of" () => |op| op
         .attrs(GLOBAL_NAME).results(GIVES_POINTER).is(Traits::PURE).syntax("$global").verifier(verify::address_of);
-    /// Memory of the thread's own, the same each time that the op runs, and filled with zeros each time.
+    /// Memory of the thread's own, filled with zeros each time that the op runs. After `separate-locals` it may be the
+    /// same memory each time, and lasts only until its function returns.
     LOCAL "local" () => |op| op
         .attrs(LOCAL_ATTRS).results(GIVES_POINTER).syntax("size $size alignment $alignment").verifier(verify::storage);
     /// The address and size in bytes of the shared memory asked for at launch. It is aligned to 16 bytes or to `alignment`.

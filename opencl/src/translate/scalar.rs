@@ -281,21 +281,19 @@ impl Translator<'_> {
             "mulf" => operands[0].binary("*", &operands[1]),
             "divf" => operands[0].binary("/", &operands[1]),
             "negf" => operands[0].prefixed("-"),
-            "maximumf" | "minimumf" => {
-                let (order, first_wins) = if name == "maximumf" { (">", "signbit(b)") } else { ("<", "signbit(a)") };
-                let body = format!("return isnan(a) || a {order} b || (a == b && {first_wins}) ? a : b;");
-                Expr::call(
-                    &self.function(format!("kb_{}_{c}", &name[..7]), c, &format!("{c} a, {c} b"), &body),
-                    operands,
-                )
+            // OpenCL's `fmin` and `fmax` give either of two zeros.
+            "maximumf" | "minimumf" | "maxnumf" | "minnumf" => {
+                let (order, first_wins) = if name.starts_with("max") { (">", "signbit(b)") } else { ("<", "signbit(a)") };
+                let nan = if name.ends_with("numf") { "b" } else { "a" };
+                let body = format!("return isnan({nan}) || a {order} b || (a == b && {first_wins}) ? a : b;");
+                let helper = format!("kb_{}_{c}", name.trim_end_matches('f'));
+                Expr::call(&self.function(helper, c, &format!("{c} a, {c} b"), &body), operands)
             }
             "fma" if bits(ty) == 16 => {
                 self.need("cl_khr_fp64", op, "a half-precision fma");
                 return Some(rounded(Expr::call("fma", operands.iter().map(|it| it.cast("double"))), Type::F64, ty));
             }
             "remf" => Expr::call("fmod", operands),
-            "maxnumf" => Expr::call("fmax", operands),
-            "minnumf" => Expr::call("fmin", operands),
             "absf" => Expr::call("fabs", operands),
             "roundeven" => Expr::call("rint", operands),
             "powf" => Expr::call("pow", operands),

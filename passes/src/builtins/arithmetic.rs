@@ -72,7 +72,8 @@ fn binary(em: &Emitter, call: &Call) -> Result<Val> {
         (Ty::Tuple(items), _, "mul")
             if let Some(count) = b.as_int().filter(|&it| it.saturating_mul(items.len() as i64) <= 1 << 16) =>
         {
-            return Ok(Val::tuple((0..if items.is_empty() { 0 } else { count }).flat_map(|_| a.members())));
+            let repeated = em.share(a);
+            return Ok(Val::tuple((0..if items.is_empty() { 0 } else { count }).flat_map(|_| repeated.members())));
         }
         (_, _, "add") if let Some(joined) = text::concatenate(a, b) => return Ok(joined),
         _ if call.iter().any(time::is_time) => return time::arithmetic(em, call),

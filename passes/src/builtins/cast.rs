@@ -27,7 +27,9 @@ impl Emitter<'_, '_> {
             (from, Ty::Object(kind::SHARED_ITERATOR, _)) if types::shared(from) != *from => {
                 self.cast(&self.share(val), to)
             }
-            (Ty::Object(kind::RANGE, from), Ty::Object(kind::RANGE, members)) if from[3] != members[3] => {
+            (Ty::Object(kind::RANGE | kind::RANGE_ITERATOR, from), Ty::Object(_, members))
+                if types::are_alike(val.ty(), to) && from[3] != members[3] =>
+            {
                 retyped(&val.members()[..3].iter().map(|bound| self.index(bound)).collect::<Result<Vec<_>>>()?)
             }
             (from, Ty::Tuple(items) | Ty::NamedTuple(_, items) | Ty::Object(_, items))

@@ -3,7 +3,7 @@
 
 use keelback_dialects::Scalar::{self, I32, I64, U64};
 use keelback_dialects::{ArrayTy, Const, Layout, Ty, arith, kern};
-use keelback_ir::{Result, Type, Value};
+use keelback_ir::{Result, Value};
 
 use super::{Builtins, Call, Emitter, Val, kind, refuse, sequences, types};
 
@@ -87,14 +87,39 @@ fn over_positions(sequence: &Val, start: Val, stop: Val, step: i64) -> Val {
     Val::object(kind::SEQUENCE_ITERATOR, [sequence.clone(), positions])
 }
 
+/// The positions of the parts of an iterator that taking an item changes. Their number is the same whichever bounds are
+/// constants, so iterators that meet at a join lay out their memory alike.
+fn counters(iterator: &Ty) -> Vec<usize> {
+    let Ty::Object(kind, members) = iterator else { return vec![] };
+    let (mut found, mut start) = (vec![], 0);
+    for (position, member) in members.iter().enumerate() {
+        match (*kind, position) {
+            (kind::RANGE_ITERATOR, 0) | (kind::ENUMERATE, 1) => found.push(start),
+            (kind::ENUMERATE, 0) | (kind::SEQUENCE_ITERATOR | kind::MAP, 1) | (kind::ZIP, _) => {
+                found.extend(counters(member).into_iter().map(|at| start + at));
+            }
+            _ => {}
+        }
+        start += member.part_count();
+    }
+    found
+}
+
 impl Emitter<'_, '_> {
     /// The value, with its [`types::shared`] type.
     pub(crate) fn share(&self, val: &Val) -> Val {
         match val.ty() {
             ty if types::shared(ty) == *ty => val.clone(),
-            Ty::Tuple(_) => Val::tuple(val.members().iter().map(|item| self.share(item))),
-            _ => {
-                let count = self.counters(val).len() as i64;
+            Ty::Optional(inner) => {
+                let held = self.share(&Val::new((**inner).clone(), &val.parts()[1..]));
+                Val::new(types::shared(val.ty()), [&[val.value()], held.parts()].concat())
+            }
+            ty if !types::is_iterator(ty) => {
+                let members: Vec<Val> = val.members().iter().map(|member| self.share(member)).collect();
+                Val::gather(members, |_| types::shared(ty))
+            }
+            ty => {
+                let count = counters(ty).len() as i64;
                 let data = self.ir().build(&kern::LOCAL).attr("size", 8 * count.max(1)).attr("alignment", 8i64).value();
                 let cell = self.view(ArrayTy::new(Ty::I64, 1, Layout::C), data, &[self.i64(count)], &[]);
                 self.save_state(val, &cell);
@@ -103,13 +128,8 @@ impl Emitter<'_, '_> {
         }
     }
 
-    /// The positions of the parts of an iterator that taking an item may change.
-    fn counters(&self, iterator: &Val) -> Vec<usize> {
-        (0..iterator.parts().len()).filter(|&at| self.type_of(iterator.parts()[at]) == Type::I64).collect()
-    }
-
     fn save_state(&self, iterator: &Val, cell: &Val) {
-        for (slot, at) in (0..).zip(self.counters(iterator)) {
+        for (slot, at) in (0..).zip(counters(iterator.ty())) {
             let operands = [cell.value(), self.i64(slot), iterator.parts()[at]];
             self.ir().build(&kern::STORE).operands(operands).create();
         }
@@ -117,7 +137,7 @@ impl Emitter<'_, '_> {
 
     fn current_state(&self, first: &Val, cell: &Val) -> Val {
         let mut parts = first.parts().to_vec();
-        for (slot, at) in (0..).zip(self.counters(first)) {
+        for (slot, at) in (0..).zip(counters(first.ty())) {
             parts[at] = self.op(&kern::LOAD, [cell.value(), self.i64(slot)]);
         }
         Val::new(first.ty().clone(), parts)

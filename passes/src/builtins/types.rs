@@ -88,7 +88,10 @@ pub(crate) fn is_iterator(ty: &Ty) -> bool {
 /// others have taken.
 pub(crate) fn shared(ty: &Ty) -> Ty {
     match ty {
-        Ty::Tuple(items) if items.iter().any(is_iterator) => Ty::tuple(items.iter().map(shared)),
+        Ty::Tuple(items) | Ty::NamedTuple(_, items) | Ty::Object(kind::CLOSURE, items) if holds_iterator(ty) => {
+            with_members(ty, items.iter().map(shared).collect())
+        }
+        Ty::Optional(inner) if holds_iterator(inner) => Ty::optional(shared(inner)),
         Ty::Object(kind, _) if is_iterator(ty) && *kind != kind::SHARED_ITERATOR => {
             Ty::Object(kind::SHARED_ITERATOR, Arc::new([ty.clone(), ArrayTy::new(Ty::I64, 1, Layout::C).into()]))
         }
@@ -96,8 +99,27 @@ pub(crate) fn shared(ty: &Ty) -> Ty {
     }
 }
 
+/// Whether the type, or one within it, is `wanted`.
+fn holds(ty: &Ty, wanted: fn(&Ty) -> bool) -> bool {
+    let inner = if let Ty::Optional(inner) = ty { std::slice::from_ref(&**inner) } else { members(ty) };
+    wanted(ty) || inner.iter().any(|member| holds(member, wanted))
+}
+
+fn holds_iterator(ty: &Ty) -> bool {
+    holds(ty, is_iterator)
+}
+
+fn is_shared_iterator(ty: &Ty) -> bool {
+    matches!(ty, Ty::Object(kind::SHARED_ITERATOR, _))
+}
+
 pub(crate) fn holds_shared_iterator(ty: &Ty) -> bool {
-    matches!(ty, Ty::Object(kind::SHARED_ITERATOR, _)) || members(ty).iter().any(holds_shared_iterator)
+    holds(ty, is_shared_iterator)
+}
+
+/// Whether the same parts of two iterators keep their state in memory.
+fn are_shared_alike(a: &Ty, b: &Ty) -> bool {
+    is_shared_iterator(a) == is_shared_iterator(b) && members(a).iter().zip(members(b)).all(|(a, b)| are_shared_alike(a, b))
 }
 
 /// Whether a signature can say it.
@@ -166,7 +188,11 @@ pub(crate) fn join(a: &Ty, b: &Ty) -> Option<Ty> {
             join(inner, if let Ty::Optional(other) = other { other } else { other }).map(Ty::optional)
         }
         _ if is_text(a) && is_text(b) => Some(text()),
-        (Ty::Object(kind::RANGE, x), Ty::Object(kind::RANGE, y)) if x[3] != y[3] => {
+        _ if is_iterator(a) && is_iterator(b) && is_shared_iterator(a) != is_shared_iterator(b) => {
+            join(&shared(a), &shared(b))
+        }
+        _ if is_shared_iterator(a) && !are_shared_alike(a, b) => None,
+        (Ty::Object(kind::RANGE | kind::RANGE_ITERATOR, x), Ty::Object(_, y)) if are_alike(a, b) && x[3] != y[3] => {
             let is_signed = |members: &[Ty]| members[3] != Ty::Const(Const::of_type(U64));
             let widest = [Ty::I64, Ty::I64, Ty::I64, Ty::Const(Const::of_type(I64))];
             (is_signed(x) && is_signed(y)).then(|| with_members(a, widest.into()))

@@ -46,6 +46,8 @@ pub(super) struct Step {
     pub(super) results: Slots,
     pub(super) block: usize,
     pub(super) loc: Loc,
+    /// Its [`py::SITE`], if it is one of several copies.
+    pub(super) site: Option<String>,
 }
 
 pub(super) enum Action {
@@ -101,7 +103,8 @@ impl Body {
                 }
                 let operands = find(module.operands(op));
                 let results = body.declare(module, module.results(op), &loc, number, &mut slots);
-                body.steps.push(Step { action, operands, results, block: number, loc });
+                let site = module.str_attr(op, py::SITE).map(str::to_owned);
+                body.steps.push(Step { action, operands, results, block: number, loc, site });
             }
             body.blocks.push(Node { block, arguments, steps: first..body.steps.len() });
         }

@@ -11,7 +11,21 @@ use super::program::{ANSWERS, Inference, Program};
 use super::solve::{Typing, taken};
 use super::{Entry, is_untyped};
 use crate::Context;
-use crate::builtins::{Emitter, Global, Val};
+use crate::builtins::{Emitter, Global, Val, types};
+
+/// A place in the source that may declare shared memory, which is one however often the compiler has copied the place.
+/// As in Numba, a function has its own for each set of argument types.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Declaration {
+    function: Arc<str>,
+    /// Without their constants.
+    arguments: Arc<[Ty]>,
+    /// The step's site, or else its number.
+    site: Result<String, usize>,
+    result: Option<Ty>,
+    /// How many the step has declared before.
+    count: usize,
+}
 
 /// What emitting has asked for so far.
 #[derive(Default)]
@@ -24,6 +38,9 @@ pub(super) struct Output {
     globals: Vec<(Arc<str>, Global)>,
     /// The variable being assigned, after which a global is named.
     assigning: Option<String>,
+    declaring: Option<Declaration>,
+    /// With its size and alignment, the name of each shared global.
+    declared: FxHashMap<(Option<Declaration>, u64, u64), Arc<str>>,
     pub(super) warnings: Vec<Diagnostic>,
 }
 
@@ -52,9 +69,15 @@ impl Output {
         if let Some((name, _)) = self.globals.iter().find(|(_, known)| global.bytes.is_some() && *known == global) {
             return name.clone();
         }
+        let key = global.bytes.is_none().then(|| (self.declaring.clone(), global.size, global.alignment));
+        self.declaring.iter_mut().for_each(|declaring| declaring.count += usize::from(key.is_some()));
+        if let Some(name) = key.as_ref().and_then(|key| self.declared.get(key)) {
+            return name.clone();
+        }
         let stem = self.assigning.clone().filter(|_| global.bytes.is_none());
         let name = self.fresh(&format!("{}_{}", global.space(), stem.as_deref().unwrap_or("data")));
         self.globals.push((name.clone(), global));
+        self.declared.extend(key.map(|key| (key, name.clone())));
         name
     }
 }
@@ -139,11 +162,19 @@ fn function(
     let mut writer =
         Writer { body: &body, typing: &typing, vals: vec![None; body.values.len()], blocks: FxHashMap::default() };
     writer.add_blocks(ir, function);
+    let arguments: Arc<[Ty]> = key.arguments.iter().map(types::general).collect();
     for (number, node) in body.blocks.iter().enumerate().filter(|(number, _)| typing.reached[*number]) {
         ir.at_end(writer.blocks[&number]);
         for at in node.steps.clone() {
             let step = &body.steps[at];
             output.assigning = step.results.first().and_then(|&slot| body.values[slot].name.clone());
+            output.declaring = Some(Declaration {
+                function: key.function.clone(),
+                arguments: arguments.clone(),
+                site: step.site.clone().ok_or(at),
+                result: step.results.first().and_then(|&slot| typing.types[slot].clone()),
+                count: 0,
+            });
             let mut inference = Inference::replay(program, output);
             let (builtins, target) = inference.builtins();
             let em = Emitter::new(ir.use_loc(step.loc.clone()), &mut inference, builtins, target, key.options);

@@ -222,9 +222,6 @@ impl Solver<'_> {
 
     fn give(&mut self, step: &Step, returned: &Ty) -> Result<()> {
         require_defined(returned)?;
-        if types::holds_shared_iterator(returned) {
-            return refuse("an iterator can be returned only by the function that makes it, and before any other use");
-        }
         if let Some(stated) = &self.key.result {
             let fits = types::conversion(returned, stated).is_some();
             return if fits {

@@ -38,6 +38,9 @@ impl Pass for LowerMath {
                 call(ir.at(op), function.expect("the verifier has found it"), &arguments)
             } else if def == &kern::TO_INT {
                 vec![to_int(ir.at(op), op, on_cuda)]
+            } else if let Some(intrinsic) = extremum_intrinsic(def).filter(|_| !on_cuda) {
+                let (operands, ty) = (ir.operands(op).to_vec(), ir.ty(ir.result(op)));
+                vec![ir.at(op).intrinsic_value(intrinsic, &operands, ty)]
             } else if def.dialect() == "math" || def == &arith::REMF {
                 vec![lower(ir.at(op), op, on_cuda)?]
             } else {
@@ -51,8 +54,17 @@ impl Pass for LowerMath {
 
 /// Also says whether the intrinsic takes a last flag, which would let some operand give poison.
 pub(super) fn exact_intrinsic(def: &OpDef) -> Option<(&'static str, bool)> {
-    let (_, intrinsic) = EXACT.iter().find(|(name, _)| *name == def.name)?;
-    Some((intrinsic, [&math::ABSI, &math::CTLZ, &math::CTTZ].contains(&def)))
+    let intrinsic = EXACT.iter().find(|(name, _)| *name == def.name).map(|&(_, intrinsic)| intrinsic);
+    Some((intrinsic.or_else(|| extremum_intrinsic(def))?, [&math::ABSI, &math::CTLZ, &math::CTTZ].contains(&def)))
+}
+
+/// These take -0 to be less than 0, as PTX and the folders do. On x86, `llvm.minnum` gives either.
+fn extremum_intrinsic(def: &OpDef) -> Option<&'static str> {
+    match def.name {
+        "arith.minnumf" => Some("llvm.minimumnum"),
+        "arith.maxnumf" => Some("llvm.maximumnum"),
+        _ => None,
+    }
 }
 
 fn may_approximate(module: &Module, op: Op) -> bool {

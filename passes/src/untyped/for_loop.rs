@@ -1,6 +1,6 @@
 //! A `for` loop in the form that the frontends write, for the passes that replace one by copies of its body.
 
-use keelback_dialects::{cf, py};
+use keelback_dialects::{cf, func, py};
 use keelback_ir::{Block, Dominance, Mapping, Module, Op, Rewriter, Value};
 
 use super::known::erase_with_operands;
@@ -17,6 +17,20 @@ pub(super) struct ForLoop {
 
 fn only(mut ops: impl Iterator<Item = Op>) -> Option<Op> {
     ops.next().filter(|_| ops.next().is_none())
+}
+
+/// Gives each call among `ops` a [`py::SITE`], before they are copied.
+pub(super) fn name_sites(ir: &mut Rewriter, function: Op, ops: Vec<Op>) {
+    let (stem, named) = (func::name_of(ir, function).to_owned(), |op: &Op| ir.attr(*op, py::SITE).is_some());
+    let calls: Vec<Op> = ops.into_iter().filter(|op| ir.is(*op, &py::CALL) && !named(op)).collect();
+    if calls.is_empty() {
+        return;
+    }
+    let number = |op| ir.str_attr(op, py::SITE)?.rsplit('.').next()?.parse::<usize>().ok();
+    let first = ir.walk(function).into_iter().filter_map(number).max().map_or(0, |last| last + 1);
+    for (number, call) in (first..).zip(calls) {
+        ir.set_attr(call, py::SITE, format!("{stem}.{number}"));
+    }
 }
 
 impl ForLoop {
@@ -62,6 +76,8 @@ impl ForLoop {
         (from, to): (Block, Block),
         make: impl FnOnce(&mut Rewriter) -> Value,
     ) {
+        let (function, ops) = (ir.owner(ir.region_of(self.header)), body.iter().flat_map(|&block| ir.ops(block)).collect());
+        name_sites(ir, function, ops);
         let mut mapping = Mapping::default();
         mapping.map_block(self.header, to);
         let copies = ir.copy_blocks(body, ir.region_of(self.header), &mut mapping);

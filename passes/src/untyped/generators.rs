@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use super::MOST_GROWTH;
 use super::closures::{InlineClosures, bind};
-use super::for_loop::ForLoop;
+use super::for_loop::{ForLoop, name_sites};
 use super::known::Known;
 use crate::generic::inline_call;
 use crate::{Context, Pass};
@@ -40,6 +40,7 @@ impl Pass for InlineGenerators {
                 None => return refuse(ir, "is a generator, so a tuple that is passed with '*' must be written out"),
             };
             InlineClosures::default().run(ir, generator, cx)?;
+            name_sites(ir, generator, ir.walk(generator));
             let body = found.body(ir, &dominance);
             let body_size: usize = body.iter().map(|&block| ir.ops(block).count()).sum();
             growth += ir.walk(generator).len() + ir.find_all(generator, &py::YIELD).len() * body_size;

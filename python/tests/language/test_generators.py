@@ -118,3 +118,52 @@ def has_an_inner_one(n):
 def test_other_uses_are_refused(function, message):
     with pytest.raises(errors.NumbaError, match=f"(?s){message}.*test_generators.py"):
         cuda.compile_ptx(function, (types.int64,) * function.__code__.co_argcount, device=True)
+
+
+@pytest.mark.usefixtures("target")
+@pytest.mark.parametrize("lineinfo", [False, True])
+def test_copies_of_a_loops_body_share_their_shared_arrays(lineinfo):
+    @cuda.jit(device=True)
+    def phases():
+        yield 0
+        yield 1
+
+    @cuda.jit(device=True)
+    def mirrored(phase, size, item):
+        tile = cuda.shared.array(size, np.int64)
+        if phase == 0:
+            tile[cuda.threadIdx.x] = item
+        return tile[3 - cuda.threadIdx.x] if phase else 0
+
+    @cuda.jit(device=True)
+    def scratch():
+        yield cuda.shared.array(4, np.int64)
+
+    @cuda.jit(lineinfo=lineinfo)
+    def kernel(out):
+        t = cuda.threadIdx.x
+        for phase in phases():
+            left, right = cuda.shared.array(4, np.int64), cuda.shared.array(4, np.int64)
+            if phase == 0:
+                left[t], right[t] = t + 1, 10 * t
+            else:
+                out[0, t] = left[3 - t] + right[3 - t]
+            out[1, t] = mirrored(phase, 4, t + 1)
+            cuda.syncthreads()
+        for step in cuda.literal_unroll((0, 1.0)):
+            for phase in phases():
+                tile = cuda.shared.array(4, np.int64)
+                if step == 0 and phase == 0:
+                    tile[t] = t + 1
+                elif step == 1 and phase == 1:
+                    out[2, t] = tile[3 - t]
+                cuda.syncthreads()
+        for written in scratch():
+            written[t] = t + 1
+        cuda.syncthreads()
+        for read in scratch():
+            out[3, t] = read[3 - t]
+
+    out = np.zeros((4, 4), np.int64)
+    kernel[1, 4](out)
+    assert out.tolist() == [[34, 23, 12, 1], *[[4, 3, 2, 1]] * 3]

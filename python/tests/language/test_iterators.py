@@ -78,3 +78,48 @@ def test_a_loop_of_its_own_keeps_an_iterator_out_of_memory():
                 a[i] = 0
 
     assert "kern.local" not in kernel.inspect_ir("typed", kernel.signatures[0])
+
+
+@pytest.mark.parametrize("flag", [True, False])
+def test_iterators_that_meet_at_a_join_keep_their_own_bounds(flag):
+    @as_in_python(np.zeros(8), DIGITS, np.int32(7), flag)
+    def _(out, a, n, flag):
+        counts = iter(range(10)) if flag else iter(range(100, 130, 7))
+        out[:2] = next(counts), next(counts)
+        pairs = enumerate((1, 2, 3), 5) if flag else enumerate((4, 5, 6))
+        out[2:4] = next(pairs)[0], next(pairs)[1]
+        narrow = iter(range(n)) if flag else iter(range(3, 9))
+        out[4] = next(narrow) + 10 * sum(narrow)
+        used = zip(a, range(4))
+        out[5] = next(used)[0]
+        for x, k in used if flag else zip(a, range(2, 9)):
+            out[6] += x * k
+        out[7] = next(used, (-1.0, 0))[0]
+
+
+def test_an_iterator_keeps_its_position_within_other_values():
+    @device
+    def begun(a):
+        items = iter(a)
+        next(items)
+        return items
+
+    @device
+    def twice(function):
+        return function() * 10 + function()
+
+    @as_in_python(np.zeros(5), DIGITS)
+    def _(out, a):
+        nested = ((iter(a), 1), 2)
+        out[0] = next(nested[0][0]) * 10 + next(nested[0][0])
+        maybe = iter(a) if a[0] > 0 else None
+        for _ in range(2):
+            for x in maybe:
+                out[1] += x
+                break
+        first, second = begun(a), begun(a)
+        out[2] = next(first) + 10 * next(first) + 100 * next(second)
+        captured = iter(a)
+        out[3] = twice(lambda: next(captured))
+        for x, y in zip(*(iter(a),) * 2):
+            out[4] += x * y

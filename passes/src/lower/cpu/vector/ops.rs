@@ -17,7 +17,7 @@ const TWINS: &[(&str, &str)] = &[
     ("shli", "shl"), ("shrsi", "ashr"), ("shrui", "lshr"), ("cmpi", "icmp"), ("select", "select"),
     ("maxsi", "intr.smax"), ("maxui", "intr.umax"), ("minsi", "intr.smin"), ("minui", "intr.umin"),
     ("addf", "fadd"), ("subf", "fsub"), ("mulf", "fmul"), ("divf", "fdiv"), ("negf", "fneg"), ("cmpf", "fcmp"),
-    ("maxnumf", "intr.maxnum"), ("minnumf", "intr.minnum"), ("maximumf", "intr.maximum"), ("minimumf", "intr.minimum"),
+    ("maximumf", "intr.maximum"), ("minimumf", "intr.minimum"),
     ("extsi", "sext"), ("extui", "zext"), ("trunci", "trunc"), ("extf", "fpext"), ("truncf", "fptrunc"),
     ("sitofp", "sitofp"), ("uitofp", "uitofp"), ("fptosi", "fptosi"), ("fptoui", "fptoui"), ("bitcast", "bitcast"),
 ];

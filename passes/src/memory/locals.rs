@@ -1,0 +1,94 @@
+use keelback_dialects::{func, kern};
+use keelback_ir::{Diagnostic, Module, Op, Result, Rewriter, Value};
+
+use super::by_value::Family;
+use super::places::{Places, aliases, base, return_of};
+use super::pool::take_from_pool;
+use crate::analysis::{CallGraph, Liveness};
+use crate::generic::inline_call;
+use crate::{Context, Pass};
+
+/// Calls that multiply at each level would otherwise exhaust memory.
+const MOST_INLINED_OPS: usize = 1_000_000;
+
+crate::pass! {
+    /// Gives a local array that outlives a call or a turn of a loop memory that nothing else uses meanwhile. A function that
+    /// returns its own is inlined. A small array that one variable holds at a time is handed on by value, and so can stay in
+    /// registers; any other takes a free slot of a pool. A scratch array, which no later turn uses, is left alone.
+    pub struct SeparateLocals: "separate-locals" on Module;
+}
+
+impl Pass for SeparateLocals {
+    fn run(&self, ir: &mut Rewriter, root: Op, cx: &mut Context) -> Result<()> {
+        if ir.find_all(root, &kern::LOCAL).is_empty() {
+            return Ok(());
+        }
+        let graph = cx.analysis::<CallGraph>(ir, root);
+        for &function in graph.bottom_up() {
+            let returned = |local| return_of(ir, &aliases(ir, ir.result(local)));
+            match ir.find_all(function, &kern::LOCAL).into_iter().find_map(returned) {
+                Some(exit) => inline_everywhere(ir, &graph, function, exit)?,
+                None => separate_turns(ir, function, cx),
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Moves the local arrays of a function into the frames of its callers. `exit` returns one.
+fn inline_everywhere(ir: &mut Rewriter, graph: &CallGraph, function: Op, exit: Op) -> Result<()> {
+    let calls = graph.calls_of(function);
+    let obstacle = match () {
+        _ if graph.is_recursive(function) => Some("a recursive function"),
+        _ if !func::is_private(ir, function) => Some("a function that is compiled by itself"),
+        _ if calls.len() * ir.walk(function).len() > MOST_INLINED_OPS => Some("a function that is too large to inline"),
+        _ => None,
+    };
+    if let Some(subject) = obstacle {
+        let error = Diagnostic::error(ir.loc(exit), format!("{subject} cannot return a local array that it has made"));
+        return Err(error.with_note("make the array in the caller and pass it in, or return a tuple"));
+    }
+    for (call, _) in calls {
+        inline_call(ir, call, function);
+    }
+    ir.erase(function);
+    Ok(())
+}
+
+fn separate_turns(ir: &mut Rewriter, function: Op, cx: &mut Context) {
+    let Some((liveness, carried)) = carried_locals(ir, function) else { return };
+    let (mut families, mut seen) = (vec![], Places::default());
+    for (local, _) in carried {
+        if !seen.contains(&ir.result(local)) {
+            families.extend(Family::of(ir, &liveness, local).inspect(|family| seen.extend(family.members())));
+        }
+    }
+    cx.count("arrays handed on by value", families.len());
+    families.into_iter().for_each(|family| family.pass_by_value(ir));
+    for (local, holders) in carried_locals(ir, function).into_iter().flat_map(|(_, carried)| carried) {
+        cx.remark(ir.loc(local), || "this array cannot stay in registers, as an earlier one is still in use".into());
+        cx.count("pools", 1);
+        take_from_pool(ir, function, local, &holders);
+    }
+}
+
+/// A `kern.local`, and the places that may still hold what it gave before when it runs again.
+type Carried = (Op, Vec<Value>);
+
+fn carried_locals(module: &Module, function: Op) -> Option<(Liveness, Vec<Carried>)> {
+    let locals = module.find_all(function, &kern::LOCAL).into_iter();
+    let mut locals: Vec<(Op, Places)> = locals.map(|local| (local, aliases(module, module.result(local)))).collect();
+    locals.retain(|(_, places)| places.iter().any(|&place| module.producer(place).is_none()));
+    if locals.is_empty() {
+        return None;
+    }
+    let liveness = Liveness::new(module, module.regions(function)[0]);
+    let held = |(local, places): (Op, Places)| {
+        let live = liveness.live_after(module, local).into_iter();
+        let older = live.filter(|place| places.contains(place) && *place != module.result(local));
+        let holders: Places = older.map(|place| base(module, place)).collect();
+        (!holders.is_empty()).then(|| (local, holders.into_iter().collect()))
+    };
+    let carried = locals.into_iter().filter_map(held).collect();
+    Some((liveness, carried))
+}
