@@ -52,6 +52,7 @@ func.func @two_names(%again: i1, %i: i64, %given: !v) {
   %one = arith.constant 1 : i64
   cf.br ^turn(%given, %given : !v, !v)
 ^turn(%last: !v, %same: !v):
+  // expected-remark @below {{cannot stay in registers}}
   %data = kern.local size 8 alignment 16
   %fresh = kern.view %data[%one] : !v
   kern.store %same[%i] = %i : i64
