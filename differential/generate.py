@@ -58,7 +58,7 @@ class Generator(Expressions):
             self.random.choice(kinds)(scope, indent)
 
     def make_vector(self, scope: Scope, indent: int) -> None:
-        """A new local array, which often takes the place of one that an outer block, and so a later turn, goes on with."""
+        """A new local array, which often takes the place of one from an outer block, and so outlives its turn."""
         choice, name = self.random.choice, self.name("vector")
         older = choice(list(scope.vectors)) if scope.vectors and self.random.random() < 0.8 else None
         length = scope.vectors[older] if older else choice(LENGTHS)

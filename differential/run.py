@@ -60,7 +60,10 @@ def main() -> int:
     faults = compared = 0
     with ThreadPoolExecutor(options.jobs) as pool:
         batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
-        started = [{name: pool.submit(outcomes, name, batch, options.inexact) for name in options.variants} for batch in batches]
+        started = [
+            {name: pool.submit(outcomes, name, batch, options.inexact) for name in options.variants}
+            for batch in batches
+        ]
         for batch, runs in zip(batches, started, strict=True):
             for seed in batch:
                 found = {name: run.result()[seed] for name, run in runs.items() if run.result()[seed] != "skipped"}

@@ -1,4 +1,4 @@
-"""Runs generated kernels in one way, and prints a digest of each one's results: `variant.py NAME exact|inexact SEED...`."""
+"""Runs generated kernels in one way, and prints a digest of each: `variant.py NAME exact|inexact SEED...`."""
 
 import hashlib
 import math

@@ -56,7 +56,8 @@ def test_minus_zero_is_the_lesser_zero(dtype, monkeypatch):
     assert signs.tolist() == [[0, 0, 1, 0, 0, 0, 1, 0], [1, 1, 1, 0, 1, 1, 1, 0], [0, 0, 1, 0, 1, 1, 1, 0]] * 6
 
 
-UNARY = "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1 gamma lgamma log log10 log1p log2 sin sinh tan tanh"
+UNARY = "acos acosh asin asinh atan atanh cbrt cos cosh erf erfc exp exp2 expm1"
+UNARY += " gamma lgamma log log10 log1p log2 sin sinh tan tanh"
 FORMULAS = [f"math.{name}({argument})" for name, argument in itertools.product(UNARY.split(), ["m", "m / t(16)"])]
 FORMULAS += ["m ** v", "v ** m", "math.atan2(v, m)", "math.atan2(m, t(7))", "math.hypot(m, t(2))", "v / m", "v % m"]
 FORMULAS += ["cuda.libdevice.rsqrtf(m)", "cuda.libdevice.rsqrt(m)", "cuda.libdevice.fast_sinf(m)"]

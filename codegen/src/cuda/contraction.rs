@@ -54,7 +54,8 @@ fn has_nearer_rival(product: InstructionValue<'_>) -> bool {
 pub(super) fn contract<'b>(unit: &Unit<'b>, function: FunctionValue<'b>) -> Result<(), Error> {
     let instructions = function.get_basic_block_iter().flat_map(|block| block.get_instructions());
     let marked: Vec<InstructionValue> = instructions.filter(|&it| may_contract(it)).collect();
-    for &sum in marked.iter().filter(|it| matches!(it.get_opcode(), InstructionOpcode::FAdd | InstructionOpcode::FSub)) {
+    for &sum in marked.iter().filter(|it| matches!(it.get_opcode(), InstructionOpcode::FAdd | InstructionOpcode::FSub))
+    {
         fuse(unit, sum).map_err(|error| Error::Llvm(error.to_string()))?;
     }
     for instruction in marked {

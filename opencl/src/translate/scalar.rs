@@ -283,7 +283,8 @@ impl Translator<'_> {
             "negf" => operands[0].prefixed("-"),
             // OpenCL's `fmin` and `fmax` give either of two zeros.
             "maximumf" | "minimumf" | "maxnumf" | "minnumf" => {
-                let (order, first_wins) = if name.starts_with("max") { (">", "signbit(b)") } else { ("<", "signbit(a)") };
+                let (order, first_wins) =
+                    if name.starts_with("max") { (">", "signbit(b)") } else { ("<", "signbit(a)") };
                 let nan = if name.ends_with("numf") { "b" } else { "a" };
                 let body = format!("return isnan({nan}) || a {order} b || (a == b && {first_wins}) ? a : b;");
                 let helper = format!("kb_{}_{c}", name.trim_end_matches('f'));

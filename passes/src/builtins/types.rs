@@ -119,7 +119,8 @@ pub(crate) fn holds_shared_iterator(ty: &Ty) -> bool {
 
 /// Whether the same parts of two iterators keep their state in memory.
 fn are_shared_alike(a: &Ty, b: &Ty) -> bool {
-    is_shared_iterator(a) == is_shared_iterator(b) && members(a).iter().zip(members(b)).all(|(a, b)| are_shared_alike(a, b))
+    is_shared_iterator(a) == is_shared_iterator(b)
+        && members(a).iter().zip(members(b)).all(|(a, b)| are_shared_alike(a, b))
 }
 
 /// Whether a signature can say it.

@@ -131,8 +131,10 @@ fn cells(array: &ArrayTy, extents: &[i64]) -> Vec<Cell> {
     for &extent in extents {
         elements = elements.iter().flat_map(|outer| (0..extent).map(move |at| [&outer[..], &[at]].concat())).collect();
     }
-    let cell = |indices: &Vec<i64>, (part, &ty)| {
-        Cell { indices: indices.clone(), part: (parts.len() > 1).then_some(part), ty }
+    let cell = |indices: &Vec<i64>, (part, &ty)| Cell {
+        indices: indices.clone(),
+        part: (parts.len() > 1).then_some(part),
+        ty,
     };
     elements.iter().flat_map(|indices| (0..).zip(&parts).map(|part| cell(indices, part))).collect()
 }

@@ -235,9 +235,8 @@ impl Turn<'_> {
 /// Whether a store may reach what `read` reads through the same array.
 fn may_store(module: &Module, store: Op, read: Op) -> bool {
     let array = module.operand(store, 0);
-    let differ = |(&a, &b): (&Value, &Value)| {
-        module.constant_int(a).zip(module.constant_int(b)).is_some_and(|(a, b)| a != b)
-    };
+    let differ =
+        |(&a, &b): (&Value, &Value)| module.constant_int(a).zip(module.constant_int(b)).is_some_and(|(a, b)| a != b);
     let is_beside = module.is(read, &kern::LOAD)
         && module.operand(read, 0) == array
         && kern::indices(module, store).iter().zip(kern::indices(module, read)).any(differ);

@@ -76,7 +76,8 @@ impl ForLoop {
         (from, to): (Block, Block),
         make: impl FnOnce(&mut Rewriter) -> Value,
     ) {
-        let (function, ops) = (ir.owner(ir.region_of(self.header)), body.iter().flat_map(|&block| ir.ops(block)).collect());
+        let (function, ops) =
+            (ir.owner(ir.region_of(self.header)), body.iter().flat_map(|&block| ir.ops(block)).collect());
         name_sites(ir, function, ops);
         let mut mapping = Mapping::default();
         mapping.map_block(self.header, to);

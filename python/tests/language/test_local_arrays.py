@@ -165,7 +165,18 @@ def iterated(new, device):
 
 @pytest.mark.parametrize(
     "program",
-    [carried, three_generations, two_names, large, views_in_a_tuple, nested_loops, none_at_first, returned, yielded, iterated],
+    [
+        carried,
+        three_generations,
+        two_names,
+        large,
+        views_in_a_tuple,
+        nested_loops,
+        none_at_first,
+        returned,
+        yielded,
+        iterated,
+    ],
 )
 @pytest.mark.parametrize("way", ["default", "hot", "unoptimised", "calls"])
 def test_an_array_that_outlives_its_turn_or_call_keeps_its_values(program, way, monkeypatch):
