@@ -147,7 +147,7 @@ def test_numbers_that_fit_no_type_are_refused():
         ("float32", 0.1, np.float32(0.1)),
         ("float32", np.int8(-3), -3),
         ("float16", 1 + 2**-11 + 2**-40, 1 + 2**-10),
-        ("int8", -128, -128),
+        ("int8", 200, 200),
         ("int64", np.int16(-2), -2),
         ("uint8", True, 1),
         ("boolean", 256, 1),

@@ -23,7 +23,7 @@ def add(a, b):
 @pytest.mark.parametrize(
     ("declared", "value"),
     [
-        *(("int8", 200), ("int8", np.uint8(200)), ("uint32", -1), ("int64", 2**63), ("int32", 2**31)),
+        *(("int8", 256), ("int8", np.uint16(300)), ("uint32", -(2**31) - 1), ("int32", 2**32)),
         *(("float16", 70000), ("float32", 1e300), ("complex64", 1e300j), ("UniTuple(int8, 2)", (1, -129))),
     ],
 )
@@ -36,13 +36,15 @@ def test_a_number_that_its_declared_type_cannot_hold_is_refused(declared, value)
 @pytest.mark.parametrize(
     ("declared", "value"), [("i1", np.uint8(200)), ("u4", np.int32(-1)), ("i8", np.uint64(2**63)), ("b1", np.uint8(2))]
 )
-def test_an_array_is_read_by_its_own_values(target, declared, value):
-    @cuda.jit(f"void(f8[:], {declared}[:], UniTuple({declared}[:], 1))")
-    def kernel(out, a, nested):
-        out[0], out[1] = a[0], nested[0][0]
+def test_integers_of_the_other_sign_are_read_by_their_own_values(target, declared, value):
+    @cuda.jit(f"void(f8[:], {declared}[:], UniTuple({declared}[:], 1), {declared.replace('b', 'i')})")
+    def kernel(out, a, nested, number):
+        out[:] = np.float64(a[0]), np.float64(nested[0][0]), np.float64(number)
 
-    kernel[1, 1](out := np.zeros(2), np.array([value]), (cuda.to_device(np.array([value])),))
-    assert out.tolist() == [value, value] and len(kernel.signatures) == 1
+    for number in (value, 1, int(value)):
+        kernel[1, 1](out := np.zeros(3), np.array([value]), (cuda.to_device(np.array([value])),), number)
+        assert out.tolist() == [value, value, number]
+    assert len(kernel.signatures) == 1
 
 
 @pytest.mark.parametrize("place", PLACES)
@@ -55,6 +57,11 @@ def test_a_ufunc_takes_a_loop_that_holds_its_numbers(target, place, number, dtyp
     assert_array_equal(
         np.asarray(plus(place(np.arange(3, dtype="i1")), number)), (np.arange(3) + number).astype(dtype), strict=True
     )
+
+
+@pytest.mark.parametrize("number", [2**63, 2**70])
+def test_a_ufunc_does_not_wrap_a_huge_integer(target, number):
+    assert vectorize(["i8(i8, i8)", "f8(f8, f8)"], target="cuda")(add)(np.zeros(1, "i8"), number) == float(number)
 
 
 def test_a_ufunc_with_no_such_loop_refuses(target):

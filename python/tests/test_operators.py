@@ -26,6 +26,12 @@ def test_in_place_operators_update_the_array(target, name):
         assert_array_equal(array.copy_to_host(), update(host, other), strict=True)
 
 
+def test_dates_are_updated_in_place(target):
+    dates = cuda.to_device(np.array([1], "M8[s]"))
+    dates[:] += np.array([1], "m8[m]")
+    assert dates[0] == np.datetime64(61, "s")
+
+
 def test_in_place_operators_broadcast_overlap_and_refuse_as_numpy_does(target):
     host = np.arange(600).reshape(2, 300)
     array = cuda.to_device(host)

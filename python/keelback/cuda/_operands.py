@@ -29,16 +29,22 @@ def check_stored(name: str, result: np.dtype[Any], out: np.dtype[Any]) -> None:
         raise TypeError(f"the result of {name} is {result}, and cannot be stored as {out}")
 
 
+def as_numpy(values: Any) -> Any:
+    """As `numpy.asarray`, but an integer of more than 64 bits is a float."""
+    array = np.asarray(values)
+    return array.astype(float) if array.dtype.hasobject and isinstance(values, int) else array
+
+
 def converted(values: Any, dtype: np.dtype[Any]) -> Any:
     """A number or a NumPy array in that dtype, with no warning of what is lost."""
-    values = np.asarray(values)
+    values = as_numpy(values)
     with np.errstate(all="ignore"):
         return (values.real if values.dtype.kind == "c" != dtype.kind else values).astype(dtype, copy=False)
 
 
 def holds(dtype: np.dtype[Any], values: Any) -> bool:
     """Whether the dtype has the value of a number, or of all in a NumPy array. Floats and lone integers may round."""
-    values = np.asarray(values)
+    values = as_numpy(values)
     if np.can_cast(values.dtype, dtype):
         return True
     if not are_numeric(values.dtype, dtype):
@@ -73,7 +79,7 @@ def fold_dtype(combine: Any, dtype: np.dtype[Any], initial: Any, *, widens: bool
     if not are_numeric(dtype):
         return dtype
     if initial is not None and not holds(dtype, initial):
-        dtype = np.promote_types(dtype, np.asarray(initial).dtype)
+        dtype = np.promote_types(dtype, as_numpy(initial).dtype)
     while True:
         result = _combined(combine, dtype)
         # NumPy would take a signed integer and `uint64` for floats.

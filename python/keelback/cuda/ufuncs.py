@@ -12,7 +12,7 @@ import numpy as np
 from keelback import _native, cuda
 from keelback._native import DeviceNDArrayBase
 from keelback._types import as_dtype
-from keelback.cuda._operands import NUMBERS, converted, drops_kind, hands_back, holds, is_on_device
+from keelback.cuda._operands import NUMBERS, as_numpy, converted, drops_kind, hands_back, holds, is_on_device
 from keelback.cuda.kernels import reduction
 
 if TYPE_CHECKING:
@@ -166,7 +166,7 @@ class UFunc(Vectorized):
         return delivered(written, out, to_host)
 
     def _loop_for(self, operands: Sequence[Any]) -> Loop:
-        dtypes = tuple(each.dtype if hasattr(each, "dtype") else np.dtype(type(each)) for each in operands)
+        dtypes = tuple(each.dtype if hasattr(each, "dtype") else as_numpy(each).dtype for each in operands)
         if (exact := self._loops.get(dtypes)) is not None:
             return exact
         if self._is_lazy:

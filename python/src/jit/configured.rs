@@ -136,12 +136,15 @@ impl Configured {
         let (dispatcher, device) = (self.dispatcher.bind(py), device::current(py)?);
         let (mut arrays, mut given) = (Arguments::new(py, device, &self.stream)?, Given::default());
         given.read(args, &mut arrays)?;
-        let route = Dispatcher::route(dispatcher, &given)?;
+        let mut route = Dispatcher::route(dispatcher, &given)?;
         let mut converted;
         let slots = if route.plan.is_identity {
             &mut given.slots
         } else {
-            converted = route.plan.apply(py, &given.slots)?;
+            converted = route.plan.apply(py, &given.slots).or_else(|_| {
+                route = Dispatcher::make_route(dispatcher, &given, Some(&given.slots))?;
+                route.plan.apply(py, &given.slots)
+            })?;
             &mut converted
         };
 

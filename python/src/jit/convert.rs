@@ -68,7 +68,7 @@ impl Plan {
                 // The types of its members are fixed.
                 let members = Ty::Tuple(members.clone());
                 self.add(&value.items[0], &members)
-                    .filter(|()| with_own_dtypes(&value.items[0], &members) == members)?;
+                    .filter(|()| with_own_types(&value.items[0], &members, None) == members)?;
             }
             (Ty::Enum(from), Ty::Scalar(_)) if from.is_int => {
                 self.cost.add(Conversion::Safe);
@@ -108,7 +108,7 @@ impl Plan {
 
     fn array(&mut self, from: &ArrayTy, to: &ArrayTy, is_c_and_f: bool) -> Option<()> {
         let layout_fits = to.layout == from.layout || to.layout == Layout::A || is_c_and_f;
-        // Programs written for Numba mix up integers of one width. See `with_own_dtypes`.
+        // Programs written for Numba mix up integers of one width. See `with_own_types`.
         let width =
             |dtype: &Ty| dtype.as_scalar().filter(|it| it.is_integer() || *it == Scalar::Bool).map(Scalar::bits);
         let dtype_fits =
@@ -158,14 +158,20 @@ fn out_of_range(py: Python<'_>, step: Step, given: &[u64]) -> PyErr {
     )
 }
 
-/// A declared type, in which each array has the dtype of the one that was given, so that it is read by its own values.
-pub(super) fn with_own_dtypes(value: &Value, declared: &Ty) -> Ty {
-    let items = |types: &[Ty]| value.items.iter().zip(types).map(|(item, ty)| with_own_dtypes(item, ty)).collect();
-    match (declared, &value.ty) {
-        (Ty::Optional(inner), own) if *own != Ty::None => Ty::optional(with_own_dtypes(value, inner)),
-        (Ty::Array(array), Ty::Array(own)) => array.view(own.dtype.clone(), array.rank, array.layout).into(),
-        (Ty::Tuple(types), _) => Ty::Tuple(items(types)),
-        (Ty::NamedTuple(class, types), _) => Ty::NamedTuple(class.clone(), items(types)),
+/// A declared type, changed so that the argument is read by its own values. Each array has the dtype of the one that was
+/// given. With the launch's `slots`, an integer that needs the other sign gets it.
+pub(super) fn with_own_types(value: &Value, declared: &Ty, slots: Option<&[u64]>) -> Ty {
+    let items =
+        |types: &[Ty]| value.items.iter().zip(types).map(|(item, ty)| with_own_types(item, ty, slots)).collect();
+    match (declared, &value.ty, slots) {
+        (Ty::Optional(inner), own, _) if *own != Ty::None => Ty::optional(with_own_types(value, inner, slots)),
+        (Ty::Array(array), Ty::Array(own), _) => array.view(own.dtype.clone(), array.rank, array.layout).into(),
+        (&Ty::Scalar(to), &Ty::Scalar(from), Some(slots)) if to.is_integer() => {
+            let mut choices = [Some(to), Scalar::integer(to.bits(), !to.is_signed())].into_iter().flatten();
+            choices.find(|&choice| cast(slots[value.slots.start], from, choice).is_some()).unwrap_or(to).into()
+        }
+        (Ty::Tuple(types), ..) => Ty::Tuple(items(types)),
+        (Ty::NamedTuple(class, types), ..) => Ty::NamedTuple(class.clone(), items(types)),
         _ => declared.clone(),
     }
 }

@@ -36,6 +36,8 @@ struct State {
     routes: Vec<Arc<Route>>,
     /// Each signature that was asked for, and what was compiled of it so far.
     entries: Vec<(Signature, Option<Py<Specialization>>)>,
+    /// For arguments that an entry would misread. They are kept apart, so that the signatures stay as declared.
+    undeclared: Vec<Py<Specialization>>,
     /// Whether arguments must be converted to one of the entries.
     is_closed: bool,
 }
@@ -64,6 +66,18 @@ impl Dispatcher {
 
     #[cold]
     fn add_route<'py>(this: &Bound<'py, Self>, given: &Given<'py>) -> PyResult<Arc<Route>> {
+        let route = Self::make_route(this, given, None)?;
+        this.get().state().routes.push(route.clone());
+        Ok(route)
+    }
+
+    /// With `slots`, the route suits their values too, and so serves this launch alone.
+    #[cold]
+    pub(super) fn make_route<'py>(
+        this: &Bound<'py, Self>,
+        given: &Given<'py>,
+        slots: Option<&[u64]>,
+    ) -> PyResult<Arc<Route>> {
         let values = given.values(this.py())?;
         let signature = match this.get().declared() {
             Some(declared) => Self::best_of(this, declared, &values)?,
@@ -73,22 +87,21 @@ impl Dispatcher {
             return Err(PyRuntimeError::new_err("Cannot compile a device function as a kernel"));
         }
         let pairs = values.iter().zip(&signature.arguments);
-        let own = Signature::new(Vec::from_iter(pairs.map(|(value, ty)| convert::with_own_dtypes(value, ty))), None);
+        let own =
+            Signature::new(Vec::from_iter(pairs.map(|(value, ty)| convert::with_own_types(value, ty, slots))), None);
         let plan = Plan::new(&values, &own.arguments).map_err(PyTypeError::new_err)?;
         let specialization = match own.arguments == signature.arguments {
             true => Self::specialization(this, &signature)?,
             false => Self::undeclared(this, &own)?,
         };
         let written = writes::check(&specialization.get().typed.module, &values, &own.arguments);
-        let route = Arc::new(Route {
+        Ok(Arc::new(Route {
             keys: given.keys[..].into(),
             classes: given.classes.iter().map(|class| class.clone().unbind()).collect(),
             written: written.map_err(|error| typing::exception(this.py(), &error, None))?,
             specialization,
             plan,
-        });
-        this.get().state().routes.push(route.clone());
-        Ok(route)
+        }))
     }
 
     /// The only signatures, if no more may be added.
@@ -138,11 +151,11 @@ impl Dispatcher {
         Ok(state.entries[position].1.get_or_insert_with(|| made.clone_ref(py)).clone_ref(py))
     }
 
-    /// One that only routes hold, so that the kernel's signatures stay those that were declared.
     fn undeclared(this: &Bound<'_, Self>, signature: &Signature) -> PyResult<Py<Specialization>> {
-        let is_it = |route: &&Arc<Route>| route.specialization.get().typed.signature.arguments == signature.arguments;
-        let known = this.get().state().routes.iter().find(is_it).map(|route| route.specialization.clone_ref(this.py()));
-        known.map_or_else(|| Self::infer(this, signature), Ok)
+        let is_it = |each: &&Py<Specialization>| each.get().typed.signature.arguments == signature.arguments;
+        let known = this.get().state().undeclared.iter().find(is_it).map(|each| each.clone_ref(this.py()));
+        let keep = |made: &Py<Specialization>| this.get().state().undeclared.push(made.clone_ref(this.py()));
+        known.map_or_else(|| Self::infer(this, signature).inspect(keep), Ok)
     }
 
     fn infer(this: &Bound<'_, Self>, signature: &Signature) -> PyResult<Py<Specialization>> {
@@ -263,8 +276,8 @@ impl Dispatcher {
     fn _forget(&self) {
         let mut state = self.state();
         let entries: Vec<_> = state.entries.iter_mut().map(|(_, compiled)| compiled.take()).collect();
-        let routes = std::mem::take(&mut state.routes);
-        drop((state, entries, routes));
+        let (routes, undeclared) = (std::mem::take(&mut state.routes), std::mem::take(&mut state.undeclared));
+        drop((state, entries, routes, undeclared));
     }
 
     /// From now on, converts arguments to the signatures that there are; or, given `False`, compiles new ones again.
@@ -303,6 +316,7 @@ impl Dispatcher {
             visit.call(&route.specialization)?;
             route.classes.iter().try_for_each(|class| visit.call(class))?;
         }
+        state.undeclared.iter().try_for_each(|each| visit.call(each))?;
         state.entries.iter().try_for_each(|(_, compiled)| visit.call(compiled))
     }
 }

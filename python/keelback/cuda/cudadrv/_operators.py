@@ -50,22 +50,21 @@ def _plain(ufunc: np.ufunc, *, reflected: bool = False) -> Any:
     return apply
 
 
-def _in_place(ufunc: np.ufunc) -> Any:
-    # To decline would have Python bind the name to a new array, and leave this one as it was.
-    def apply(self: DeviceNDArray, other: Any) -> Any:
-        _apply(ufunc, self, self, other, out=self)
-        return self
-
-    return apply
-
-
 def _on_host(operand: Any) -> Any:
     return np.asarray(_native.to_device(operand)) if is_on_device(operand) else operand
 
 
-def _multiply_matrices(self: DeviceNDArray, other: Any) -> DeviceNDArray:
-    self[...] = operator.imatmul(np.asarray(self), _on_host(other))
-    return self
+def _in_place(ufunc: np.ufunc) -> Any:
+    # To decline would have Python bind the name to a new array, and leave this one as it was.
+    def apply(self: DeviceNDArray, other: Any) -> Any:
+        if ufunc is np.matmul or self.dtype.kind in "Mm":
+            values = np.asarray(self)
+            self[...] = ufunc(values, _on_host(other), out=values)
+        else:
+            _apply(ufunc, self, self, other, out=self)
+        return self
+
+    return apply
 
 
 def _equality(ufunc: np.ufunc, on_host: Any) -> Any:
@@ -86,7 +85,7 @@ def install() -> None:
     methods = {name: _plain(ufunc) for name, ufunc in (_ARITHMETIC | _OTHERS).items()}
     methods |= {f"r{name}": _plain(ufunc, reflected=True) for name, ufunc in _ARITHMETIC.items()}
     methods |= {f"i{name}": _in_place(ufunc) for name, ufunc in _ARITHMETIC.items()}
-    methods |= {"imatmul": _multiply_matrices, "contains": lambda self, item: _on_host(item) in np.asarray(self)}
+    methods |= {"imatmul": _in_place(np.matmul), "contains": lambda self, item: _on_host(item) in np.asarray(self)}
     equality = {"eq": _equality(np.equal, operator.eq), "ne": _equality(np.not_equal, operator.ne)}
     for owner, added in ((DeviceNDArray, methods | equality), (DeviceRecord, equality)):
         for name, method in added.items():
