@@ -1,5 +1,7 @@
 """Arrays that may be read and not written, and PyTorch's views whose memory holds other values."""
 
+import ctypes
+
 import numpy as np
 import pytest
 from keelback import algorithms, cuda, errors, guvectorize, types, vectorize
@@ -108,6 +110,32 @@ def test_a_kernel_that_only_reads_is_not(target, source):
     out = np.zeros(3)
     kernel[1, 1](source(np.arange(3.0)), None, (source(np.ones(1)), out))
     assert out.tolist() == [0, 11, 2]
+
+
+@pytest.mark.cpu
+def test_the_mark_is_read_through_the_c_interface_of_dlpack():
+    api, pointer = ctypes.pythonapi, ctypes.c_void_p
+    contents = ctypes.PYFUNCTYPE(pointer, ctypes.py_object, ctypes.c_char_p)(("PyCapsule_GetPointer", api))
+    wrap = ctypes.PYFUNCTYPE(ctypes.py_object, pointer, ctypes.c_char_p, pointer)(("PyCapsule_New", api))
+    callback, name = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, pointer), b"dlpack_exchange_api"
+    # A managed tensor has its deleter at 16 bytes, and the 48 bytes of its tensor at 32.
+    export = callback(lambda self, out: ctypes.memmove(out, bytes(pointer(self.header)), 8) * 0)
+    describe = callback(lambda self, out: ctypes.memmove(out, self.header + 32, 48) * 0)
+    table = (pointer * 7)(1, None, None, ctypes.cast(export, pointer), None, ctypes.cast(describe, pointer), 1)
+
+    class Tensor:
+        __dlpack_c_exchange_api__ = wrap(table, name, None)
+
+        def __init__(self, array):
+            self.capsule = array.__dlpack__(max_version=(1, 0))
+            self.header = contents(self.capsule, b"dltensor_versioned")
+            pointer.from_address(self.header + 16).value = None
+
+    kernel, array = cuda.jit(store), cuda.to_device(np.zeros(1))
+    with pytest.raises(errors.TypingError, match="readonly"):
+        kernel[1, 1](None, Tensor(cuda.as_cuda_array(Interface(array, readonly=True))))
+    kernel[1, 1](None, Tensor(array))
+    assert array[0] == 1
 
 
 def test_records_are_protected_too(target):
