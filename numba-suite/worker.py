@@ -49,6 +49,9 @@ def main(log: str, tests: list[str]) -> None:
         except cuda.cudadrv.driver.CudaAPIError:
             # A kernel's fault ruins the context, so the other tests get a new process.
             return
+        except Exception:
+            # What a kernel raised and its test did not wait for is no fault of the next test.
+            traceback.print_exc()
 
 
 if __name__ == "__main__":

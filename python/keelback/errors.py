@@ -221,11 +221,10 @@ def from_kernel(
 ) -> BaseException:
     """The exception that a thread raised. `codes` are those of the functions that the kernel is made of.
 
-    Under `debug=True` the place is worded as Numba words it, and for a failed check as the compiler's errors are.
+    Under `debug=True` the place is worded as Numba words it, and otherwise as the compiler's errors are.
     """
-    prefix = (
-        f"tid={thread[::-1]} ctaid={block[::-1]}" if as_numba else f"thread {tuple(thread)} of block {tuple(block)}"
-    )
+    culprit = f"thread {tuple(thread)} of block {tuple(block)} of kernel {codes[0].co_name!r}"
+    prefix = f"tid={thread[::-1]} ctaid={block[::-1]}" if as_numba else culprit
     if place is not None and not as_numba:
         prefix = f"{place[0]}:{place[1]}: {prefix}"
     elif place is not None:
@@ -240,6 +239,14 @@ def from_kernel(
         error = cls(*args)
         error.add_note(prefix)
         return error
+
+
+def print_unawaited(error: BaseException) -> None:
+    """Tells at exit of an exception that no wait has raised."""
+    import traceback  # Slow to import.
+
+    print("keelback: a kernel raised an exception, and nothing waited for it", file=sys.stderr)
+    traceback.print_exception(error)
 
 
 def _share_warnings(namespace: dict[str, Any]) -> None:

@@ -5,12 +5,12 @@ use std::sync::OnceLock;
 
 use keelback_runtime::cuda::{self, Gpu};
 use keelback_runtime::opencl::{Accelerator, DeviceKind};
-use keelback_runtime::{Choice, Device, Target, choose_target};
+use keelback_runtime::{Choice, Device, Target, Waited, choose_target};
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 
 use crate::errors::{self, OrRaise, waiting};
-use crate::{config, memory, stream};
+use crate::{config, memory, raised, stream};
 
 static DEVICES: OnceLock<&'static [Device]> = OnceLock::new();
 
@@ -44,6 +44,11 @@ fn choose(py: Python<'_>) -> PyResult<Choice> {
 #[inline]
 pub(crate) fn devices(py: Python<'_>) -> PyResult<&'static [Device]> {
     DEVICES.get().map_or_else(|| start(py), |devices| Ok(*devices))
+}
+
+/// The devices, or none if nothing has asked for them yet.
+pub(crate) fn started() -> &'static [Device] {
+    DEVICES.get().copied().unwrap_or_default()
 }
 
 #[cold]
@@ -213,7 +218,7 @@ impl PyDevice {
     fn synchronize(&self, py: Python<'_>) -> PyResult<()> {
         waiting(py, || self.0.synchronize())?;
         stream::release_finished(py);
-        Ok(())
+        raised::check(py, self.0, Waited::Device)
     }
 
     fn trim(&self, py: Python<'_>) -> PyResult<()> {

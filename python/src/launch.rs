@@ -1,6 +1,6 @@
 //! Launching a loaded kernel, and modules of ready-made CUDA code.
 
-use keelback_runtime::{Code, JitOptions, Kernel, LaunchConfig, Module, Stream};
+use keelback_runtime::{Code, JitOptions, Kernel, LaunchConfig, Module, Stream, Waited};
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -112,6 +112,7 @@ impl Function {
         for (slot, view) in guests.into_iter().zip(arguments.place_guests(&[])?) {
             slots[slot] = view.map_or(slots[slot], |view| view.address);
         }
+        crate::raised::check(py, arguments.queue().device(), Waited::NotYet(arguments.queue()))?;
         // SAFETY: the caller vouches for the arguments, as the documentation above says.
         unsafe { launch(py, &self.0, &config, arguments.queue(), &slots) }?;
         arguments.finish(|_| true)

@@ -14,6 +14,7 @@ mod launch;
 mod link;
 mod live;
 mod memory;
+mod raised;
 mod random;
 mod stream;
 mod types;
@@ -30,6 +31,7 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     launch::register(module)?;
     link::register(module)?;
     memory::register(module)?;
+    raised::register(module)?;
     random::register(module)?;
     stream::register(module)?;
     types::register(module)

@@ -346,7 +346,9 @@ fn device_to_host(dst: &Bound<'_, PyAny>, src: &Bound<'_, PyAny>, size: usize, s
     HostBuffer::of(dst)?.check_writable()?;
     let to = host_range(dst, size)?;
     // SAFETY: both ranges were checked, and `submit` keeps the host's alive.
-    submit(src, size, Some(dst), &stream, |queue, from| unsafe { queue.download(to as _, from, size) })
+    submit(src, size, Some(dst), &stream, |queue, from| unsafe { queue.download(to as _, from, size) })?;
+    let (py, device) = (src.py(), MemoryPointer::of(src)?.get().device);
+    crate::raised::check(py, device, keelback_runtime::Waited::Stream(&stream.on(py, device)?))
 }
 
 #[pyfunction]

@@ -4,15 +4,15 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Mutex, PoisonError};
 
-use keelback_runtime::{Device, Error, Event, Stream};
+use keelback_runtime::{Device, Error, Event, Reports, Stream, Waited};
 use pyo3::exceptions::PyTypeError;
 use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 
-use crate::device;
 use crate::errors::{OrRaise, waiting};
 use crate::memory::c_void_p;
+use crate::{device, raised};
 
 pub(crate) const LEGACY_DEFAULT: usize = 1;
 const PER_THREAD_DEFAULT: usize = 2;
@@ -217,12 +217,20 @@ impl PyStream {
         let stream = self.here(py)?;
         waiting(py, || stream.synchronize())?;
         release_finished(py);
-        Ok(())
+        raised::check(py, stream.device(), Waited::Stream(&stream))
     }
 
     /// Whether all work on the stream has finished.
     fn query(&self, py: Python<'_>) -> PyResult<bool> {
-        self.here(py)?.is_idle().or_raise(py)
+        let is_idle = self.here(py)?.is_idle().or_raise(py)?;
+        if is_idle { self.raise_reported(py).map(|()| true) } else { Ok(false) }
+    }
+
+    /// For the end of a wait that Python code has made.
+    #[pyo3(name = "_raise_reported")]
+    fn raise_reported(&self, py: Python<'_>) -> PyResult<()> {
+        let stream = self.here(py)?;
+        raised::check(py, stream.device(), Waited::Stream(&stream))
     }
 
     /// Calls `callback(stream, status, arg)` after the work now on the stream. The status is 0, or an error code.
@@ -284,7 +292,23 @@ impl PyStream {
 
 /// A mark in a stream, to wait for or to time.
 #[pyclass(frozen, weakref, name = "Event", module = "keelback.cuda.cudadrv.driver")]
-struct PyEvent(Event);
+struct PyEvent {
+    event: Event,
+    /// The handle of the stream that it was last recorded on.
+    stream: AtomicUsize,
+}
+
+const NOT_RECORDED: usize = usize::MAX;
+
+impl PyEvent {
+    fn stream(&self) -> Option<usize> {
+        Some(self.stream.load(Relaxed)).filter(|&handle| handle != NOT_RECORDED)
+    }
+
+    fn raise_reported(&self, py: Python<'_>) -> PyResult<()> {
+        self.stream().map_or(Ok(()), |stream| raised::check(py, self.event.device(), Waited::Event(stream)))
+    }
+}
 
 #[pymethods]
 impl PyEvent {
@@ -292,39 +316,44 @@ impl PyEvent {
     #[pyo3(signature = (timing=true))]
     fn new(py: Python<'_>, timing: bool) -> PyResult<Self> {
         let device = device::current(py)?;
-        waiting(py, || device.create_event(timing)).map(Self)
+        waiting(py, || device.create_event(timing)).map(|event| Self { event, stream: NOT_RECORDED.into() })
     }
 
     /// The `CUevent`, as a `ctypes.c_void_p`.
     #[getter]
     fn handle<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        c_void_p(py, self.0.handle() as u64)
+        c_void_p(py, self.event.handle() as u64)
     }
 
     #[pyo3(signature = (stream=StreamArgument(None)))]
     fn record(&self, py: Python<'_>, stream: StreamArgument) -> PyResult<()> {
-        let queue = stream.on(py, self.0.device())?;
-        waiting(py, || self.0.record(&queue))
+        let queue = stream.on(py, self.event.device())?;
+        self.stream.store(queue.handle(), Relaxed);
+        waiting(py, || self.event.record(&queue))
     }
 
     /// Whether the work before the latest `record` has finished.
     fn query(&self, py: Python<'_>) -> PyResult<bool> {
-        self.0.is_done().or_raise(py)
+        if self.event.is_done().or_raise(py)? { self.raise_reported(py).map(|()| true) } else { Ok(false) }
     }
 
     fn synchronize(&self, py: Python<'_>) -> PyResult<()> {
-        waiting(py, || self.0.synchronize())
+        waiting(py, || self.event.synchronize())?;
+        self.raise_reported(py)
     }
 
     /// Makes later work on `stream` wait for this event.
     #[pyo3(signature = (stream=StreamArgument(None)))]
     fn wait(&self, py: Python<'_>, stream: StreamArgument) -> PyResult<()> {
         let queue = stream.on(py, device::current(py)?)?;
-        waiting(py, || queue.wait_for_event(&self.0))
+        if let Some(earlier) = self.stream().filter(|_| queue.device() == self.event.device()) {
+            Reports::of(queue.device()).follow(&queue, earlier);
+        }
+        waiting(py, || queue.wait_for_event(&self.event))
     }
 
     /// Milliseconds from this event to `evtend`.
     fn elapsed_time(&self, py: Python<'_>, evtend: &PyEvent) -> PyResult<f32> {
-        self.0.elapsed_milliseconds(&evtend.0).or_raise(py)
+        self.event.elapsed_milliseconds(&evtend.event).or_raise(py)
     }
 }

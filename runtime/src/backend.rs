@@ -100,6 +100,11 @@ pub(crate) trait Backend: Allocator {
 
     fn load(&'static self, code: Code<'_>, options: &JitOptions) -> Result<Box<dyn LoadedModule>>;
 
+    /// Host memory that kernels write in place, or `None` if the device has no such thing. A stream may be capturing.
+    fn allocate_for_reports(&self, size: usize) -> Result<Option<Block>> {
+        self.allocate(MemoryKind::Host { portable: false, write_combined: false }, size)
+    }
+
     /// Whether the stream is being recorded into a graph, so that its work does not run yet.
     fn is_capturing(&self, _stream: RawStream) -> Result<bool> {
         Ok(false)

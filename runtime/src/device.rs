@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::backend::Backend;
 use crate::pool::Pool;
-use crate::{Error, Limits, PoolStatistics, Result, Target};
+use crate::{Error, Limits, PoolStatistics, Reports, Result, Target};
 
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -31,6 +31,7 @@ struct State {
     backend: &'static dyn Backend,
     info: &'static DeviceInfo,
     pool: Pool,
+    reports: Reports,
 }
 
 /// A handle to a device. Devices last as long as the process, so it is free to copy.
@@ -45,7 +46,8 @@ impl Device {
 
     /// Makes a device of a target's implementation. Call it once per device.
     pub(crate) fn new(backend: &'static dyn Backend) -> Device {
-        Device(Box::leak(Box::new(State { backend, info: backend.info(), pool: Pool::new(backend) })))
+        let info = backend.info();
+        Device(Box::leak(Box::new(State { backend, info, pool: Pool::new(backend), reports: Reports::new(info.target) })))
     }
 
     pub fn info(self) -> &'static DeviceInfo {
@@ -116,6 +118,11 @@ impl Device {
 
     pub(crate) fn pool(self) -> &'static Pool {
         &self.0.pool
+    }
+
+    #[inline]
+    pub(crate) fn reports(self) -> &'static Reports {
+        &self.0.reports
     }
 }
 

@@ -31,6 +31,7 @@ mod module;
 #[doc(hidden)]
 pub mod opencl;
 mod pool;
+mod reports;
 mod stream;
 mod strided;
 mod target;
@@ -42,6 +43,7 @@ pub use self::{
     memory::IpcHandle,
     module::{Code, Module},
     pool::PoolStatistics,
+    reports::{Origin, Report, Reports, Waited, Watch},
     stream::Event,
     strided::{Axis, StridedCopy},
     target::{switch, wants_checks},

@@ -5,7 +5,9 @@ use crate::pool::Retired;
 use crate::{Device, MemoryKind, Result, StridedCopy};
 
 /// CUDA's explicit name for the default stream.
-const LEGACY_STREAM: RawStream = 1;
+pub(crate) const LEGACY_STREAM: RawStream = 1;
+/// CUDA's name for the calling thread's own stream.
+pub(crate) const PER_THREAD_STREAM: RawStream = 2;
 
 /// A queue of work that runs in order. On the CPU, work has finished when the call that submits it returns.
 #[derive(Debug)]

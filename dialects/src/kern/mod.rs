@@ -25,6 +25,8 @@ pub const INLINE: &str = "kern.inline";
 
 /// Marks a kernel that is compiled for a checked run.
 pub const CHECKED: &str = "kern.checked";
+/// Marks a kernel for CUDA whose launcher passes the address of an error record after the arguments, if it can raise.
+pub const TAKES_ERROR_RECORD: &str = "kern.takes_error_record";
 /// On a `kern.address`: the axes whose indices must be in bounds, as they are not the starts of slices.
 pub const INDEXED_AXES: &str = "indexed";
 
@@ -215,8 +217,8 @@ keelback_ir::dialect! {
     /// and a variable of an enclosing function has the count of inlined calls in between as `depth`.
     MARK "mark" (parts: ANY.many()) => |op| op
         .attrs(MARK_ATTRS).syntax("$name $type attr-dict {?($parts : type($parts))}").verifier(verify::mark);
-    /// Ends the thread, from any depth of calls. A kernel with `kern.debug` reports the `#py.exception` to the host.
-    /// With `always`, any kernel does. The `details` replace each `{}` in its message.
+    /// Ends the thread, from any depth of calls, and reports the `#py.exception` to the host. With `always`, each launch
+    /// waits for that, as under `kern.debug`. The `details` replace each `{}` in its message.
     RAISE "raise" (details: I64.many()) => |op| op.attrs(RAISE_ATTRS).is(Traits::TERMINATOR).syntax("$exception {?($details)}");
 }
 

@@ -41,7 +41,7 @@ pub enum Inline {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct FunctionOptions {
-    /// Division by zero raises; in a kernel, the host is told of exceptions.
+    /// Division by zero raises; each launch of a kernel waits for its exceptions.
     pub debug: bool,
     pub fastmath: bool,
     /// Multiplications and additions are rounded one by one.

@@ -5,7 +5,7 @@ use keelback_dialects::Const;
 use keelback_dialects::check::FAULT_PLACEHOLDER;
 use keelback_ir::text::Separated;
 use keelback_ir::{Diagnostic, Loc};
-use keelback_passes::lower::{ERROR_HEADER_BYTES, RaiseSite};
+use keelback_passes::lower::{ERROR_HEADER_BYTES, LaunchInfo};
 
 /// The exception that a thread raised.
 #[derive(Clone, Debug)]
@@ -16,16 +16,18 @@ pub struct KernelError {
     /// In a string, each `{}` has been replaced by the next operand of the `kern.raise`.
     pub arguments: Vec<Const>,
     pub loc: Loc,
+    pub kernel: String,
     /// x, y and z.
     pub thread: [u32; 3],
     pub block: [u32; 3],
 }
 
 impl KernelError {
-    pub(super) fn from_record(record: &[u8], sites: &[RaiseSite]) -> Option<KernelError> {
+    /// What the bytes of a kernel's [error record](keelback_passes::lower::ERROR_RECORD) tell, if any thread raised.
+    pub fn from_record(record: &[u8], info: &LaunchInfo) -> Option<KernelError> {
         let (header, details) = record.split_at_checked(ERROR_HEADER_BYTES)?;
         let word = |at: usize| u32::from_le_bytes(header.as_chunks().0[at]);
-        let site = sites.get((word(0) as usize).checked_sub(1)?)?;
+        let site = info.raise_sites.get((word(0) as usize).checked_sub(1)?)?;
         let Const::Exception(class, arguments) = &site.exception else { return None };
         let mut details = details.as_chunks().0.iter().take(site.details).map(|bytes| i64::from_le_bytes(*bytes));
         let mut arguments = arguments.to_vec();
@@ -48,6 +50,7 @@ impl KernelError {
             class: class.to_string(),
             arguments: arguments.iter().map(fill).collect(),
             loc: site.loc.clone(),
+            kernel: info.kernel.clone(),
             thread: [1, 2, 3].map(word),
             block: [4, 5, 6].map(word),
         })
@@ -62,7 +65,7 @@ impl KernelError {
     }
 
     fn culprit(&self) -> String {
-        format!("thread ({}) of block ({})", Separated(&self.thread), Separated(&self.block))
+        format!("thread ({}) of block ({}) of kernel '{}'", Separated(&self.thread), Separated(&self.block), self.kernel)
     }
 
     /// With the source line underlined.

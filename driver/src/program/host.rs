@@ -1,5 +1,7 @@
 //! Running a kernel on data that lies in the host's memory.
 
+use std::sync::PoisonError;
+
 use keelback_runtime::{Error, LaunchConfig, Memory, Result};
 
 use super::{KernelError, Program};
@@ -86,9 +88,21 @@ impl Program {
                 "the arguments fill {given} slots, not the kernel's {expected}"
             )));
         }
-        slots.extend(self.last_slot);
-        self.kernel.run(&self.configure(config), &slots)?;
+        let blank = self.info.error_record_bytes().map(|size| vec![0; size]);
+        let global = self.global_record.as_ref().map(|record| record.lock().unwrap_or_else(PoisonError::into_inner));
+        let passed = match (&blank, &global) {
+            (Some(blank), Some(global)) => global.write(0, blank).map(|()| None)?,
+            _ => blank.map(|blank| device.upload(&blank)).transpose()?,
+        };
+        slots.extend(passed.as_ref().map(Memory::address));
+        let outcome = self.kernel.run(&self.configure(config), &slots);
+        let record = passed.as_ref().or(global.as_deref()).map(Memory::to_vec).transpose();
+        let raised = record.iter().flatten().find_map(|record| KernelError::from_record(record, &self.info));
+        // Threads that wait for one that has raised pass for deadlocked.
+        if raised.is_none() {
+            outcome.and(record)?;
+        }
         memories.iter().zip(buffers).try_for_each(|(memory, bytes)| memory.read(0, bytes))?;
-        self.take_exception(&device.default_stream())
+        Ok(raised)
     }
 }

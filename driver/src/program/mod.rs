@@ -15,13 +15,14 @@
 //! | optional | those of its value, then 1 if it is there |
 //! | constant | none |
 //!
-//! [`Program::last_slot`] may add one more.
+//! A kernel that can raise takes the address of its [error record](ERROR_RECORD) in one more.
 
 mod artifact;
 mod error;
 mod host;
 
-use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 
 pub use artifact::Artifact;
 pub use error::KernelError;
@@ -30,7 +31,7 @@ pub use host::{Argument, ArrayArgument};
 use keelback_codegen::host::LoadedCode;
 use keelback_passes::lower::{ERROR_RECORD, LaunchInfo};
 use keelback_runtime::{
-    Code, CpuKernel, CpuLayout, Device, Error, JitOptions, Kernel, LaunchConfig, Memory, Result, Schedule, Stream,
+    Code, CpuKernel, CpuLayout, Device, Error, JitOptions, Kernel, LaunchConfig, Memory, Result, Schedule,
     Target,
 };
 
@@ -38,8 +39,9 @@ use keelback_runtime::{
 pub struct Program {
     kernel: Kernel,
     info: LaunchInfo,
-    error_record: Option<Memory>,
-    last_slot: Option<u64>,
+    id: u64,
+    /// If the error record is a global, which only one launch at a time can use.
+    global_record: Option<Mutex<Memory>>,
     extra_shared_bytes: u32,
 }
 
@@ -57,15 +59,12 @@ impl Program {
             _ => return Err(Error::Unsupported { target, feature: "loading this kernel" }),
         };
         let module = device.load(code, options)?;
-        let error_record = info.error_record_bytes().map(|bytes| match target {
-            Target::Cuda => module.global(ERROR_RECORD),
-            _ => device.upload(&vec![0; bytes]),
-        });
-        let error_record = error_record.transpose()?;
-        let last_slot = error_record.as_ref().filter(|_| target != Target::Cuda).map(Memory::address);
+        let global_record = info.record_is_global.then(|| module.global(ERROR_RECORD).map(Mutex::new)).transpose()?;
+        static LOADED: AtomicU64 = AtomicU64::new(0);
+        let id = LOADED.fetch_add(1, Relaxed);
         let extra_shared_bytes =
             if target == Target::Cuda { info.shared_bytes.try_into().unwrap_or(u32::MAX) } else { 0 };
-        Ok(Program { kernel: module.kernel(&info.entry)?, info, error_record, last_slot, extra_shared_bytes })
+        Ok(Program { kernel: module.kernel(&info.entry)?, info, id, global_record, extra_shared_bytes })
     }
 
     /// Launch it with a [configured](Program::configure) shape, and the slots that the [module](self) describes.
@@ -95,31 +94,10 @@ impl Program {
         self.configure(*config).threads_per_block() <= self.kernel.attributes().max_threads_per_block.into()
     }
 
-    /// A slot that follows those of the arguments.
+    /// A number that no other program of this process has had.
     #[inline]
-    #[doc(hidden)]
-    pub fn last_slot(&self) -> Option<u64> {
-        self.last_slot
-    }
-
-    /// Whether [`Program::take_exception`] should follow each launch.
-    #[inline]
-    #[doc(hidden)]
-    pub fn can_raise(&self) -> bool {
-        self.error_record.is_some()
-    }
-
-    /// Waits for the stream if the kernel can raise, and gives the first exception since the last call.
-    #[doc(hidden)]
-    pub fn take_exception(&self, stream: &Stream) -> Result<Option<KernelError>> {
-        let Some(memory) = &self.error_record else { return Ok(None) };
-        stream.synchronize()?;
-        let record = memory.to_vec()?;
-        let error = KernelError::from_record(&record, &self.info.raise_sites);
-        if error.is_some() {
-            memory.write(0, &vec![0; record.len()])?;
-        }
-        Ok(error)
+    pub fn id(&self) -> u64 {
+        self.id
     }
 }
 

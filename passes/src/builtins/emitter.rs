@@ -4,7 +4,7 @@ use std::cell::{RefCell, RefMut};
 use std::sync::Arc;
 
 use keelback_dialects::{Const, FunctionInfo, FunctionOptions, Query, Target, Ty, arith, cf, kern};
-use keelback_ir::{Attr, Block, Diagnostic, Loc, Op, OpDef, Result, Rewriter, Severity, Type, Value};
+use keelback_ir::{Attr, Block, Diagnostic, Loc, OpDef, Result, Rewriter, Severity, Type, Value};
 
 use super::{Builtins, Val};
 
@@ -232,21 +232,19 @@ impl<'e, 'm> Emitter<'e, 'm> {
     }
 
     /// Ends the block.
-    pub(crate) fn raise(&self, exception: &Const) -> Op {
-        self.ir().build(&kern::RAISE).attr("exception", exception.to_attr()).create()
+    pub(crate) fn raise(&self, exception: &Const) {
+        self.ir().build(&kern::RAISE).attr("exception", exception.to_attr()).create();
     }
 
-    /// Gives the raise, unless the condition is known to be false.
-    pub(super) fn raise_if(&self, condition: Value, class: &str, message: &str) -> Option<Op> {
+    pub(super) fn raise_if(&self, condition: Value, class: &str, message: &str) {
         if self.ir().constant_int(condition) == Some(0) {
-            return None;
+            return;
         }
         let (rest, failure) = (self.block(&[]), self.block(&[]));
         cf::cond_br(&mut self.ir(), condition, (failure, &[]), (rest, &[]));
         self.ir().at_end(failure);
-        let raise = self.raise(&Const::Exception(class.into(), Arc::new([Const::Str(message.into())])));
+        self.raise(&Const::Exception(class.into(), Arc::new([Const::Str(message.into())])));
         self.ir().at_end(rest);
-        Some(raise)
     }
 
     /// The address of new shared memory, or of constant `bytes`.

@@ -6,8 +6,7 @@ use crate::{Context, Pass};
 
 crate::pass! {
     /// Makes each access to an array raise an `IndexError` if an index is out of bounds. It acts on the functions marked
-    /// `kern.boundscheck`, and on all if the kernel is, or is marked `kern.checked`. In a checked kernel, every
-    /// exception is then reported to the host.
+    /// `kern.boundscheck`, and on all if the kernel is, or is marked `kern.checked`.
     pub struct CheckBounds: "check-bounds" on Module;
 }
 
@@ -20,9 +19,7 @@ impl Pass for CheckBounds {
             }
             // The last first, so that splitting a block moves only the ops up to the next access.
             for op in ir.walk(function).into_iter().rev() {
-                if kernel.checked && ir.is(op, &kern::RAISE) {
-                    ir.set_attr(op, "always", Attr::Unit);
-                } else if is_access(ir, op) || ir.is(op, &kern::ADDRESS) {
+                if is_access(ir, op) || ir.is(op, &kern::ADDRESS) {
                     cx.count("accesses checked", check(ir, op).into());
                 }
             }

@@ -8,12 +8,15 @@ use crate::speed::Shape;
 
 const ATTRIBUTE: &str = "kern.launch";
 
-/// The global in which the first thread to raise leaves a report. It holds eight 32-bit words: the number of the
-/// [`RaiseSite`] from 1, the thread's x, y and z, the block's, and one unused. The raise's `i64` operands follow.
+/// Where the first thread to raise leaves a report. It holds eight 32-bit words: the number of the [`RaiseSite`] from 1,
+/// the thread's x, y and z, the block's, and one that the launcher sets. That is the distance in bytes to a word where the
+/// number is stored as well, so that one look can tell of many records. The raise's `i64` operands follow.
 ///
-/// Off CUDA, its address is one more parameter after the kernel's own.
+/// Its address is one more parameter after the kernel's own, unless [`LaunchInfo::record_is_global`].
 pub const ERROR_RECORD: &str = "keelback_error";
 pub const ERROR_HEADER_BYTES: usize = 32;
+/// Kernels that are linked into one module share the global, so most have the same size for it.
+const ERROR_RECORD_STEP: usize = 64;
 
 /// It is kept in an attribute of the module, made of strings and numbers only, so that MLIR's tools accept it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -29,6 +32,12 @@ pub struct LaunchInfo {
     pub cooperative: bool,
     /// The places whose exceptions are reported. Without any, there is no error record.
     pub raise_sites: Vec<RaiseSite>,
+    /// The name of a kernel that can raise, as its author wrote it.
+    pub kernel: String,
+    /// The error record is a global of the module, so that the kernel has only Numba's parameters.
+    pub record_is_global: bool,
+    /// Its author asked that each launch wait for its exceptions.
+    pub waits: bool,
     /// The first report ends the launch, on the CPU.
     #[doc(hidden)]
     pub checked: bool,
@@ -112,7 +121,7 @@ impl LaunchInfo {
 
     /// The size of the [`ERROR_RECORD`], if the kernel has one.
     pub fn error_record_bytes(&self) -> Option<usize> {
-        self.raise_sites.iter().map(|site| ERROR_HEADER_BYTES + 8 * site.details).max()
+        self.raise_sites.iter().map(|site| (ERROR_HEADER_BYTES + 8 * site.details).next_multiple_of(ERROR_RECORD_STEP)).max()
     }
 
     /// One line of ASCII, which [`LaunchInfo::from_text`] reads.
@@ -141,7 +150,9 @@ impl LaunchInfo {
             ("externals", list(self.externals.iter().map(|name| Attr::from(&**name)).collect())),
             ("fastmath", flag(self.fastmath)),
             ("hot", flag(self.hot)),
+            ("kernel", (!self.kernel.is_empty()).then(|| Attr::from(&*self.kernel))),
             ("raise_sites", list(self.raise_sites.iter().map(RaiseSite::to_attr).collect())),
+            ("record_is_global", flag(self.record_is_global)),
             ("shape", self.shape.map(Shape::to_attr)),
             ("shared_bytes", size(self.shared_bytes)),
             ("signature", self.signature.as_ref().map(|signature| signature.to_string().into())),
@@ -149,6 +160,7 @@ impl LaunchInfo {
             ("specialized", flag(self.specialized)),
             ("state_machines", flag(self.state_machines)),
             ("thread_scratch_bytes", size(self.thread_scratch_bytes)),
+            ("waits", flag(self.waits)),
         ];
         Attr::dict(entries.into_iter().filter_map(|(name, value)| Some((name, value?))))
     }
@@ -167,6 +179,9 @@ impl LaunchInfo {
             checked: flag("checked"),
             cooperative: flag("cooperative"),
             raise_sites: sites.map(RaiseSite::from_attrs).collect::<Option<_>>()?,
+            kernel: attr.get("kernel").and_then(Attr::as_str).unwrap_or_default().to_owned(),
+            record_is_global: flag("record_is_global"),
+            waits: flag("waits"),
             externals: list("externals").filter_map(Attr::as_str).map(str::to_owned).collect(),
             shared_bytes: size("shared_bytes")?,
             state_machines: flag("state_machines"),

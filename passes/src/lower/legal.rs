@@ -2,6 +2,9 @@
 
 use keelback_dialects::{func, kern, library};
 use keelback_ir::{Attr, Diagnostic, Loc, Module, Op, Result, Rewriter, Traits, Type};
+use rustc_hash::FxHashSet;
+
+use crate::analysis::CallGraph;
 
 pub(super) fn is_kernel(module: &Module, function: Op) -> bool {
     module.attr(function, kern::KERNEL).is_some()
@@ -12,6 +15,17 @@ pub(super) fn definitions(module: &Module) -> Vec<Op> {
     let mut functions = module.functions(module.root());
     functions.retain(|&function| module.entry_block(function).is_some());
     functions
+}
+
+/// The functions, and all that call them at any depth.
+pub(super) fn with_callers(graph: &CallGraph, mut waiting: Vec<Op>) -> FxHashSet<Op> {
+    let mut found = FxHashSet::default();
+    while let Some(function) = waiting.pop() {
+        if found.insert(function) {
+            waiting.extend(graph.calls_of(function).into_iter().map(|(_, caller)| caller));
+        }
+    }
+    found
 }
 
 pub(super) fn set_function_type(ir: &mut Rewriter, function: Op, inputs: Vec<Type>, results: Vec<Type>) {

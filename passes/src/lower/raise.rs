@@ -1,10 +1,10 @@
 use keelback_dialects::kern::{self, POINTER};
-use keelback_dialects::{Const, FunctionOptions, arith, cf, func};
-use keelback_ir::{Attr, Block, Diagnostic, Module, Op, Result, Rewriter, Type, Value};
-use rustc_hash::FxHashSet;
+use keelback_dialects::{Const, FunctionOptions, Target, arith, cf, func};
+use keelback_ir::{Attr, Block, Diagnostic, Module, Op, Result, Rewriter, Traits, Type, Value};
 
+use super::atomics::atomic_load;
 use super::build::{Build, MONOTONIC};
-use super::legal::{definitions, is_kernel, set_function_type, users_loc};
+use super::legal::{definitions, is_kernel, set_function_type, users_loc, with_callers};
 use super::{ERROR_HEADER_BYTES, ERROR_RECORD, LaunchInfo, RaiseSite};
 use crate::analysis::CallGraph;
 use crate::{Context, Pass};
@@ -14,8 +14,8 @@ pub(super) const RAISES: &str = "kern.raises";
 
 crate::pass! {
     /// Makes a return of each `kern.raise`, of which none remains. A device function that can raise gets a first result
-    /// that says so, on which its callers return too. In a kernel with `kern.debug`, the first thread to raise leaves a
-    /// report in a global.
+    /// that says so, on which its callers return too. In a kernel, the first thread to raise leaves a report in a
+    /// global, the error record.
     pub struct LowerRaise: "lower-raise" on Module;
 }
 
@@ -26,15 +26,13 @@ impl Pass for LowerRaise {
             return Ok(());
         }
         let graph = cx.analysis::<CallGraph>(ir, root);
-        let mut waiting: Vec<Op> = raises.iter().filter_map(|&op| ir.enclosing_function(op)).collect();
-        let mut raising = FxHashSet::default();
-        while let Some(function) = waiting.pop() {
-            if raising.insert(function) {
-                waiting.extend(graph.calls_of(function).into_iter().map(|(_, caller)| caller));
-            }
-        }
+        let raising = with_callers(&graph, raises.iter().filter_map(|&op| ir.enclosing_function(op)).collect());
         let kernel = kern::entry_function(ir).filter(|&entry| is_kernel(ir, entry));
-        let debug = kernel.is_some_and(|kernel| FunctionOptions::read(ir, kernel).debug);
+        let options = kernel.map(|kernel| FunctionOptions::read(ir, kernel)).unwrap_or_default();
+        let name = kernel.map(|kernel| func::name_of(ir, kernel).to_owned()).unwrap_or_default();
+        let waits = options.debug || options.checked || raises.iter().any(|&op| ir.attr(op, "always").is_some());
+        // A call runs lane by lane, and leaves the rest of the code in vectors. Checked threads keep their order.
+        let as_call = cx.target().inherits(Target::CPU) && !options.checked;
         let mut sites = vec![];
         for function in definitions(ir).into_iter().filter(|function| raising.contains(function)) {
             let exit = add_exit(ir, function);
@@ -44,17 +42,25 @@ impl Pass for LowerRaise {
                     check_call(ir, call, exit);
                 }
             }
-            let (reported, silent): (Vec<Op>, Vec<Op>) = (ir.find_all(function, &kern::RAISE).into_iter())
-                .partition(|&op| debug || kernel.is_some() && ir.attr(op, "always").is_some());
-            for op in silent {
-                cf::br(ir.at(op), exit, &[]);
-                ir.erase(op);
+            let raises = ir.find_all(function, &kern::RAISE);
+            if kernel.is_none() {
+                for op in raises {
+                    cf::br(ir.at(op), exit, &[]);
+                    ir.erase(op);
+                }
+                continue;
             }
-            report(ir, &reported, exit, &mut sites)?;
+            // OpenCL has to take its slowest way with code that can be reached from either side of a barrier.
+            let stay_apart = cx.target().inherits(Target::OPENCL)
+                && ir.walk(function).into_iter().any(|op| ir.has(op, Traits::CONVERGENT));
+            for group in raises.chunks(if stay_apart { 1 } else { usize::MAX }) {
+                report(ir, group, exit, as_call, &mut sites)?;
+            }
         }
         if !sites.is_empty() {
-            let checked = kernel.is_some_and(|kernel| FunctionOptions::read(ir, kernel).checked);
-            LaunchInfo::update(ir, |info| (info.raise_sites, info.checked) = (sites, checked));
+            LaunchInfo::update(ir, |info| {
+                (info.raise_sites, info.kernel, info.checked, info.waits) = (sites, name, options.checked, waits);
+            });
             vacate_record_name(ir, root);
             let (body, size) = (ir.body(), LaunchInfo::read(ir).error_record_bytes().unwrap_or(0) as i64);
             let record = ir.at_start(body).build(&kern::GLOBAL).attr("sym_name", ERROR_RECORD).attr("space", "global");
@@ -113,24 +119,44 @@ fn site(module: &Module, op: Op) -> Result<RaiseSite> {
     Ok(RaiseSite { exception, loc: users_loc(module.loc(op)).clone(), details: module.operands(op).len() })
 }
 
-/// Sends the raises of one function through one block that writes the report.
-fn report(ir: &mut Rewriter, raises: &[Op], exit: Block, sites: &mut Vec<RaiseSite>) -> Result<()> {
-    let Some(details) = raises.iter().map(|&op| ir.operands(op).len()).max() else { return Ok(()) };
-    let claim = ir.block_after(exit, &[vec![Type::I32], vec![Type::I64; details]].concat());
-    let write = ir.block_after(claim, &[]);
-    ir.set_block_name(claim, "report");
+/// Sends some raises of one function through one block that writes the report.
+fn report(ir: &mut Rewriter, raises: &[Op], exit: Block, as_call: bool, sites: &mut Vec<RaiseSite>) -> Result<()> {
+    let details = raises.iter().map(|&op| ir.operands(op).len()).max().unwrap_or(0);
+    let block = ir.block_after(exit, &[vec![Type::I32], vec![Type::I64; details]].concat());
+    ir.set_block_name(block, "report");
     for &op in raises {
         sites.push(site(ir, op)?);
         let mut passed: Vec<Value> = [&[ir.at(op).i32(sites.len() as i64)], ir.operands(op)].concat();
         passed.resize_with(1 + details, || ir.i64(0));
-        cf::br(ir, claim, &passed);
+        cf::br(ir, block, &passed);
         ir.erase(op);
     }
-    let received = ir.arguments(claim).to_vec();
-    let builder = ir.at_end(claim).build(&kern::ADDRESS_OF).attr("global", Attr::symbol(ERROR_RECORD));
-    let (record, unclaimed) = (builder.result(POINTER).value(), ir.i32(0));
-    let (_, is_first) = ir.compare_and_swap(record, unclaimed, received[0], MONOTONIC);
-    ir.branch(is_first, write, exit);
+    let received = ir.arguments(block).to_vec();
+    if !as_call {
+        write_record(ir.at_end(block), &received, exit);
+        return Ok(());
+    }
+    ir.at_end(block).call_helper(&format!("report_{details}"), &received, &[], |ir, parameters| {
+        let done = ir.new_block(&[]);
+        write_record(ir, parameters, done);
+        func::ret(ir.at_end(done), &[]);
+    });
+    cf::br(ir, exit, &[]);
+    Ok(())
+}
+
+/// Takes the number of a site and its details, and goes on to `done`.
+fn write_record(ir: &mut Rewriter, report: &[Value], done: Block) {
+    let (write, claim) = (ir.new_block(&[]), ir.new_block(&[]));
+    let record = ir.build(&kern::ADDRESS_OF).attr("global", Attr::symbol(ERROR_RECORD)).result(POINTER).value();
+    // All threads may raise, and an atomic operation on the host's memory is slow.
+    let earlier = atomic_load(ir, record, Type::I32);
+    let is_free = ir.compare("eq", earlier, 0);
+    ir.branch(is_free, claim, done);
+
+    let unclaimed = ir.at_end(claim).i32(0);
+    let (_, is_first) = ir.compare_and_swap(record, unclaimed, report[0], MONOTONIC);
+    ir.branch(is_first, write, done);
 
     ir.at_end(write);
     let coordinates = ["thread_idx", "block_idx"].into_iter().flat_map(|kind| ["x", "y", "z"].map(|axis| (kind, axis)));
@@ -138,9 +164,12 @@ fn report(ir: &mut Rewriter, raises: &[Op], exit: Block, sites: &mut Vec<RaiseSi
         let coordinate = ir.position_of(kind, axis);
         ir.store_field(coordinate, record, 4 * word);
     }
-    for (number, &detail) in (0..).zip(&received[1..]) {
+    for (number, &detail) in (0..).zip(&report[1..]) {
         ir.store_field(detail, record, ERROR_HEADER_BYTES as u64 + 8 * number);
     }
-    cf::br(ir, exit, &[]);
-    Ok(())
+    let distance = ir.load_field(record, ERROR_HEADER_BYTES as u64 - 4, Type::I32);
+    let distance = ir.cast(&arith::EXTSI, distance, Type::I64);
+    let bell = ir.element(record, distance, Type::I8, false);
+    ir.store(report[0], bell);
+    cf::br(ir, done, &[]);
 }

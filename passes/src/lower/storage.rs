@@ -51,7 +51,7 @@ pub(super) enum Contents<'a> {
     Constant(&'a [u8]),
     /// So many bytes that hold anything at first.
     Unset(u64),
-    /// So many zeros, which the host can look up.
+    /// So many zeros, which the host can look up. Modules that are linked together share them.
     Exported(u64),
     /// Memory that the launch provides.
     External,
@@ -62,7 +62,7 @@ pub(super) fn define_global(ir: &mut Rewriter, name: &str, space: u32, alignment
     let (size, linkage, value) = match contents {
         Contents::Constant(bytes) => (bytes.len() as u64, "internal", Some(Attr::bytes(bytes))),
         Contents::Unset(size) => (size, "internal", None),
-        Contents::Exported(size) => (size, "external", Some(Attr::opaque("#llvm.zero"))),
+        Contents::Exported(size) => (size, "weak", Some(Attr::opaque("#llvm.zero"))),
         Contents::External => (0, "external", None),
     };
     let (position, body) = (ir.position(), ir.body());

@@ -263,6 +263,12 @@ impl<'a, 'py> Arguments<'a, 'py> {
         Ok(self.guests.iter().map(|guest| guest.stand_in.as_ref().map(|array| &array.view)).collect())
     }
 
+    /// Whether [`Self::finish`] waits for the kernel.
+    #[inline]
+    pub(crate) fn will_wait(&self) -> bool {
+        self.guests.iter().any(|guest| guest.copy_out || guest.stand_in.is_none())
+    }
+
     /// Call this after a launch that succeeded. It waits for the kernel if host arrays are due to be copied back.
     /// `is_written` tells whether the kernel may have changed the guest with that number.
     #[inline]
@@ -271,6 +277,7 @@ impl<'a, 'py> Arguments<'a, 'py> {
     }
 
     fn run_afterwards(self, is_written: &dyn Fn(usize) -> bool) -> PyResult<()> {
+        let waits = self.will_wait();
         let Self { py, stream, queue, afterwards, guests, .. } = self;
         afterwards.iter().try_for_each(|step| match step {
             Afterwards::Resume(producer) => waiting(py, || producer.wait_for(&queue)),
@@ -281,8 +288,9 @@ impl<'a, 'py> Arguments<'a, 'py> {
                 transfer::copy_to_host(py, stand_in, Some(&guest.object), stream)?;
             }
         }
-        if guests.iter().any(|guest| guest.copy_out || guest.stand_in.is_none()) {
+        if waits {
             waiting(py, || queue.synchronize())?;
+            crate::raised::check(py, queue.device(), keelback_runtime::Waited::Stream(&queue))?;
         }
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! Copies between host and device arrays, and among device arrays.
 
-use keelback_runtime::{Axis, Stream, StridedCopy};
+use keelback_runtime::{Axis, Stream, StridedCopy, Waited};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -11,6 +11,7 @@ use super::host::{self, numpy};
 use super::layout::{show, tuple};
 use super::{ArrayView, DeviceArray, Element, HostBuffer, Layout, Order, interface};
 use crate::errors::waiting;
+use crate::raised;
 use crate::stream::{self, StreamArgument};
 
 pub(super) const NOT_CONTIGUOUS: &str = "The array is not contiguous, so it cannot be copied as one range of memory. \
@@ -79,7 +80,8 @@ impl<'py> HostArray<'py> {
         let (to, from, size) = (self.buffer.address, from.address, from.layout.span());
         // SAFETY: both sides span `size` bytes, and `finish` sees to the host's lifetime.
         waiting(self.object.py(), || unsafe { queue.download(to as _, from, size) })?;
-        self.finish(queue, wait)
+        self.finish(queue, wait)?;
+        raised::check(self.object.py(), queue.device(), Waited::Stream(queue))
     }
 
     /// A device array with the same layout. This array must be dense.

@@ -6,8 +6,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
-use keelback_runtime::{Error, LaunchConfig};
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use keelback_runtime::{Error, LaunchConfig, Waited, Watch};
+use pyo3::exceptions::{PyException, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyInt, PyList, PyTuple};
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
@@ -19,7 +19,7 @@ use super::specialization::Specialization;
 use crate::array::Arguments;
 use crate::errors::{OrRaise, waiting};
 use crate::stream::StreamArgument;
-use crate::{device, launch};
+use crate::{device, launch, raised};
 
 #[derive(Clone, Copy)]
 enum Shape {
@@ -173,19 +173,32 @@ impl Configured {
         }
         let program = Specialization::for_launch(specialization, (&config, slots, queue))?;
         assert_eq!(slots.len(), program.info().slots, "the arguments fill the kernel's slots");
-        slots.extend(program.last_slot());
+        raised::check(py, queue.device(), Waited::NotYet(queue))?;
+        let own = specialization.get();
+        let watch = raised::watch(py, program, queue, |py| own.wording(py))?;
+        slots.extend(watch.as_ref().map(Watch::address));
         let mut config = program.configure(config);
         config.cooperative |= specialization.get().links_are_cooperative;
         // SAFETY: the slots are of the types that the kernel was compiled for, and `arrays` keeps their memory valid.
-        unsafe { launch::launch(py, program.kernel(), &config, queue, slots) }?;
-        // A kernel that is being recorded into a graph has not run yet.
-        if program.can_raise()
-            && !queue.is_capturing().or_raise(py)?
-            && let Some(error) = waiting(py, || program.take_exception(queue))?
-        {
-            return Err(specialization.get().exception(py, &error));
+        let launched = unsafe { launch::launch(py, program.kernel(), &config, queue, slots) };
+        let is_written = |guest: usize| route.written[given.guests[guest]];
+        let Some(watch) = watch else { return launched.and_then(|()| arrays.finish(is_written)) };
+        if launched.is_ok() && !program.info().waits && !arrays.will_wait() {
+            return arrays.finish(is_written);
         }
-        arrays.finish(|guest| route.written[given.guests[guest]])
+        // The record is held until here, so that no other thread's wait takes what is this call's to raise.
+        let queue = self.stream.on(py, device)?;
+        let outcome = launched.and_then(|()| arrays.finish(is_written)).and_then(|()| {
+            // A kernel that is being recorded into a graph has not run yet.
+            let waits = program.info().waits && !queue.is_capturing().or_raise(py)?;
+            if waits { waiting(py, || queue.synchronize()) } else { Ok(()) }
+        });
+        if outcome.as_ref().is_err_and(|error| !error.is_instance_of::<PyException>(py)) {
+            return outcome;
+        }
+        // A deadlock or a fault may follow from a thread's having raised.
+        let raised = raised::check(py, queue.device(), Waited::Launch(&queue, &watch));
+        raised.inspect_err(|error| error.set_cause(py, outcome.as_ref().err().map(|it| it.clone_ref(py)))).and(outcome)
     }
 
     #[cold]

@@ -4,7 +4,8 @@ use std::sync::RwLock;
 
 use keelback::codegen::cuda::Arch;
 use keelback::{Artifact, Cache, CacheKey, Compilation, Options, Stage};
-use keelback_ir::{Diagnostic, Module};
+use keelback_dialects::kern;
+use keelback_ir::{Attr, Diagnostic, Module, Rewriter};
 use keelback_runtime::cuda::{self, Input, InputKind};
 use keelback_runtime::{Device, JitOptions, Target};
 use pyo3::prelude::*;
@@ -90,6 +91,13 @@ impl Generator {
         })
     }
 
+    /// Our own launches pass each its error record, so that a report tells which stream it belongs to.
+    fn resume(&self, mut module: Module) -> keelback_ir::Result<Compilation<'_>> {
+        let kernel = kern::entry_function(&module).expect("type inference keeps the entry");
+        Rewriter::new(&mut module).set_attr(kernel, kern::TAKES_ERROR_RECORD, Attr::Unit);
+        typing::resume(module, &self.options)
+    }
+
     fn key_of(&self, compilation: &Compilation<'_>) -> CacheKey {
         let driver = (self.device.target() == Target::Cuda).then(|| cuda::driver_version().ok());
         compilation.cache_key().with((self.device.info().compute_capability, driver, &self.jit, self.links.is_empty()))
@@ -98,12 +106,12 @@ impl Generator {
     /// `None` if there is no cache.
     pub(super) fn is_cached(&self, module: Module) -> Option<bool> {
         let cache = self.cache.as_ref()?;
-        Some(cache.get(self.key_of(&typing::resume(module, &self.options).ok()?)).is_some())
+        Some(cache.get(self.key_of(&self.resume(module).ok()?)).is_some())
     }
 
     /// `module` is just past type inference. Call this without the GIL, on any thread.
     pub(super) fn generate(&self, module: Module) -> Result<Generated, Failure> {
-        let mut compilation = typing::resume(module, &self.options).map_err(Failure::Compiler)?;
+        let mut compilation = self.resume(module).map_err(Failure::Compiler)?;
         let entry = self.cache.as_ref().map(|cache| (cache, self.key_of(&compilation)));
         let cached = entry.and_then(|(cache, key)| cache.get(key));
         let was_cached = cached.is_some();

@@ -3,7 +3,7 @@
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
-use keelback::{KernelError, Program, Stage};
+use keelback::{Program, Stage};
 use keelback_dialects::{Const, FunctionOptions, Signature, Ty, kern, py};
 use keelback_runtime::cuda::{self, Input, InputKind};
 use keelback_runtime::{Device, KernelAttributes, LaunchConfig, Stream, Target};
@@ -20,6 +20,7 @@ use super::writes::Write;
 use crate::errors::waiting;
 use crate::launch::PyCodeModule;
 use crate::live::Live;
+use crate::raised::Wording;
 use crate::{config, device, link, types};
 
 /// Every kernel can have so many threads in a block, whatever its registers, and they can fill any GPU.
@@ -188,22 +189,11 @@ impl Specialization {
         Ok(Self::here(this)?.program.kernel().attributes())
     }
 
-    /// What a thread raised, as the same class of exception, with its place before the message.
-    #[cold]
-    pub(super) fn exception(&self, py: Python<'_>, error: &KernelError) -> PyErr {
-        let make = || {
-            let class = self.exceptions.bind(py).get_item(&error.class)?;
-            let home = if error.class == "LinAlgError" { "numpy.linalg" } else { "builtins" };
-            let class = class.map_or_else(|| py.import(home)?.getattr(&error.class), Ok)?;
-            let arguments = error.arguments.iter().map(|each| to_python(py, each)).collect::<PyResult<Vec<_>>>()?;
-            let place = error.loc.source().zip(error.loc.span()).map(|(source, span)| (source.name(), span.line));
-            let entry = kern::entry_function(&self.typed.module);
-            let options = entry.map(|entry| FunctionOptions::read(&self.typed.module, entry)).unwrap_or_default();
-            let as_numba = options.debug && !options.checked;
-            let details = (class, arguments, &self.codes, place, error.thread, error.block, as_numba);
-            py.import("keelback.errors")?.call_method1("from_kernel", details)
-        };
-        make().map_or_else(|error| error, PyErr::from_value)
+    pub(super) fn wording(&self, py: Python<'_>) -> Wording {
+        let entry = kern::entry_function(&self.typed.module);
+        let options = entry.map(|entry| FunctionOptions::read(&self.typed.module, entry)).unwrap_or_default();
+        let as_numba = options.debug && !options.checked;
+        Wording { classes: self.exceptions.clone_ref(py), codes: self.codes.clone_ref(py), as_numba }
     }
 }
 
@@ -226,21 +216,6 @@ fn dump(function: &Bound<'_, PyAny>, typed: &Typed, device: Device) -> PyResult<
         }
     }
     Ok(())
-}
-
-fn to_python<'py>(py: Python<'py>, constant: &Const) -> PyResult<Bound<'py, PyAny>> {
-    match constant {
-        Const::None => py.None().into_bound_py_any(py),
-        Const::Bool(truth) => truth.into_bound_py_any(py),
-        Const::Float(bits) => f64::from_bits(*bits).into_bound_py_any(py),
-        Const::Str(text) => text.into_bound_py_any(py),
-        Const::Tuple(items) => {
-            PyTuple::new(py, items.iter().map(|item| to_python(py, item)).collect::<PyResult<Vec<_>>>()?)
-                .map(Bound::into_any)
-        }
-        _ if let Some(value) = constant.as_int() => value.into_bound_py_any(py),
-        _ => constant.to_string().into_bound_py_any(py),
-    }
 }
 
 /// The code at a stage from `typed` on, for any target: text, or bytes for a cubin or LTO-IR.

@@ -335,6 +335,14 @@ impl Backend for Gpu {
         Ok(status != sys::CUstreamCaptureStatus::CU_STREAM_CAPTURE_STATUS_NONE as u32)
     }
 
+    fn allocate_for_reports(&self, size: usize) -> Result<Option<Block>> {
+        // In any other mode, allocating would end a capture.
+        let mut mode = sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED;
+        on!(self, call!(cuThreadExchangeStreamCaptureMode(&raw mut mode)))?;
+        let block = self.allocate(MemoryKind::Host { portable: false, write_combined: false }, size);
+        on!(self, call!(cuThreadExchangeStreamCaptureMode(&raw mut mode))).and(block)
+    }
+
     fn add_callback(&self, stream: RawStream, callback: Callback) -> Result<()> {
         let _entered = self.enter()?;
         let data = Box::into_raw(Box::new(callback));

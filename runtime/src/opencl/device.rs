@@ -395,6 +395,11 @@ impl Backend for Accelerator {
         }
     }
 
+    fn allocate_for_reports(&self, size: usize) -> Result<Option<Block>> {
+        let kind = MemoryKind::Host { portable: false, write_combined: false };
+        if self.shares_host_memory() { self.allocate(kind, size) } else { Ok(None) }
+    }
+
     fn create_stream(&self) -> Result<RawStream> {
         self.queues()?.create()
     }

@@ -149,7 +149,7 @@ impl Emitter<'_, '_> {
         match known_step {
             Some(0) => return refuse("slice step cannot be zero"),
             Some(_) => {}
-            None => _ = self.raise_if(self.compare_zero("eq", step), "ValueError", "slice step cannot be zero"),
+            None => self.raise_if(self.compare_zero("eq", step), "ValueError", "slice step cannot be zero"),
         }
         let backwards = known_step.is_none().then(|| self.compare_zero("slt", step));
         let by_direction = |forward, backward| match backwards {

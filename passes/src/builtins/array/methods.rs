@@ -140,10 +140,7 @@ fn reshape(em: &Emitter, array: &Val, extents: &[Val]) -> Result<Val> {
         return refuse(format!("reshape() supports contiguous arrays only, and this is {}", array.ty()));
     }
     let needs_copy = em.not(is_dense(em, array, Layout::C));
-    if let Some(raise) = em.raise_if(needs_copy, "NotImplementedError", "reshaping this array would need a copy") {
-        // The code is right in NumPy, so the thread must not end unnoticed.
-        em.ir().set_attr(raise, "always", keelback_ir::Attr::Unit);
-    }
+    em.raise_if(needs_copy, "NotImplementedError", "reshaping this array would need a copy");
     let asked = extents.iter().map(|extent| em.index(extent)).collect::<Result<Vec<_>>>()?;
     let unknown: Vec<Value> = asked.iter().map(|&extent| em.compare_zero("slt", extent)).collect();
     let with_unknown =

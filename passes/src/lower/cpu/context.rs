@@ -3,14 +3,14 @@
 use keelback_dialects::kern::{self, POINTER};
 use keelback_dialects::{arith, func, llvm};
 use keelback_ir::{Attr, Diagnostic, Module, Op, Result, Rewriter, Type, Value};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::entry::STACK_LIMIT;
 use super::{ONE_CORE, is_wait};
 use crate::analysis::CallGraph;
 use crate::generic::inline_call;
 use crate::lower::build::Build;
-use crate::lower::legal::{definitions, refresh_inputs};
+use crate::lower::legal::{definitions, refresh_inputs, with_callers};
 use crate::lower::storage::{Arena, extent, used_globals};
 use crate::lower::{ERROR_RECORD, LaunchInfo, coordinate};
 use crate::{Context, Pass};
@@ -164,16 +164,6 @@ fn refuse_what_needs_cuda(module: &Module) -> Result<()> {
         return Err(Diagnostic::error(module.loc(op), message).with_category("unsupported"));
     }
     Ok(())
-}
-
-fn with_callers(graph: &CallGraph, mut waiting: Vec<Op>) -> FxHashSet<Op> {
-    let mut found = FxHashSet::default();
-    while let Some(function) = waiting.pop() {
-        if found.insert(function) {
-            waiting.extend(graph.calls_of(function).into_iter().map(|(_, caller)| caller));
-        }
-    }
-    found
 }
 
 /// A thread can stop only in the kernel's own frame.

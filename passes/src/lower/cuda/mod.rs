@@ -1,6 +1,8 @@
 //! The last step to stage `mlir` on CUDA.
 
+mod grid;
 mod memory;
+mod record;
 mod threads;
 
 use keelback_dialects::{func, gpu, kern, llvm};
@@ -24,6 +26,7 @@ crate::pass! {
 
 impl Pass for LowerToCuda {
     fn run(&self, ir: &mut Rewriter, root: Op, cx: &mut Context) -> Result<()> {
+        record::provide(ir, root, cx);
         let memory = Memory::lay_out(ir);
         let mut printer = Printer::new("vprintf", MOST_PRINT_ARGUMENTS, memory::GLOBAL);
         if !ir.find_all(root, &kern::GRID_BARRIER).is_empty() {

@@ -1,19 +1,17 @@
 //! Positions, barriers and warp operations.
 
-use keelback_dialects::kern::{self, POINTER};
-use keelback_dialects::{arith, cf, func, llvm, nvvm};
+use keelback_dialects::{arith, kern, nvvm};
 use keelback_ir::{Attr, Block, Module, Op, OpDef, Rewriter, Type, Value};
 use rustc_hash::FxHashSet;
 
 use crate::Context;
 use crate::analysis::{Divergence, Loops};
-use crate::lower::atomics::{atomic_load, read_modify_write};
-use crate::lower::build::{Build, MONOTONIC, struct_type};
+use crate::lower::build::{Build, struct_type};
 
 pub(super) const ACTIVE_MASK: &str = "llvm.nvvm.activemask";
 
 /// By [`kern::POSITIONS`], then by axis.
-static REGISTERS: [[&OpDef; 3]; 4] = [
+pub(super) static REGISTERS: [[&OpDef; 3]; 4] = [
     [&nvvm::TID_X, &nvvm::TID_Y, &nvvm::TID_Z],
     [&nvvm::CTAID_X, &nvvm::CTAID_Y, &nvvm::CTAID_Z],
     [&nvvm::NTID_X, &nvvm::NTID_Y, &nvvm::NTID_Z],
@@ -61,7 +59,7 @@ pub(super) fn lower(ir: &mut Rewriter, op: Op, aligned: bool) -> Option<Vec<Valu
             let result = ir.intrinsic_value(&name, &[number, operands[0]], ty);
             vec![ir.bits(result, Type::I32)]
         }
-        "kern.grid_barrier" => ir.call_helper("grid_barrier", &[], &[], |ir, _| grid_barrier(ir)),
+        "kern.grid_barrier" => ir.call_helper("grid_barrier", &operands, &[], |ir, record| super::grid::synchronize(ir, record.first().copied())),
         "kern.warp_barrier" => same_as(ir, &nvvm::SYNC_WARP),
         "kern.shuffle" => vec![shuffle(ir, &kind, ir.first_operands(op))],
         "kern.vote" => {
@@ -93,12 +91,12 @@ pub(super) fn lower(ir: &mut Rewriter, op: Op, aligned: bool) -> Option<Vec<Valu
 }
 
 /// A barrier that threads may reach at any time, and at any place.
-fn barrier(ir: &mut Rewriter) {
+pub(super) fn barrier(ir: &mut Rewriter) {
     let number = ir.i32(0);
     ir.intrinsic("llvm.nvvm.barrier.cta.sync.all", &[number], &[]);
 }
 
-fn fence(ir: &mut Rewriter, scope: &str) {
+pub(super) fn fence(ir: &mut Rewriter, scope: &str) {
     ir.build(&nvvm::MEMORY_BARRIER).attr("scope", Attr::opaque(format!("#nvvm.mem_scope<{scope}>"))).create();
 }
 
@@ -127,45 +125,8 @@ fn shuffle(ir: &mut Rewriter, kind: &str, [mask, value, source]: [Value; 3]) -> 
 }
 
 /// An `i64` of its upper and lower halves.
-fn join(ir: &mut Rewriter, halves: [Value; 2]) -> Value {
+pub(super) fn join(ir: &mut Rewriter, halves: [Value; 2]) -> Value {
     let [upper, lower] = halves.map(|half| ir.bits(half, Type::I64));
     let upper = ir.with_constant(&arith::SHLI, upper, 32);
     ir.create(&arith::ORI, [upper, lower])
-}
-
-/// The driver gives a cooperative launch a counter. One thread of each block adds to it, in such a way that its top bit
-/// flips when the last one has, and waits for that.
-fn grid_barrier(ir: &mut Rewriter) {
-    let combine = |ir: &mut Rewriter, def, kind: usize| {
-        let [x, y, z] = REGISTERS[kind].map(|register| ir.create(register, []));
-        let xy = ir.create(def, [x, y]);
-        ir.create(def, [xy, z])
-    };
-    let [done, released, wait, arrive] = [(); 4].map(|()| ir.new_block(&[]));
-    barrier(ir);
-    let thread = combine(ir, &arith::ORI, 0);
-    let leads_block = ir.compare("eq", thread, 0);
-    ir.branch(leads_block, arrive, done);
-
-    let halves = [&nvvm::ENVREG1, &nvvm::ENVREG2].map(|register| ir.at_end(arrive).create(register, []));
-    let workspace = join(ir, halves);
-    let workspace = ir.cast(&llvm::INTTOPTR, workspace, POINTER);
-    let counter = ir.field(workspace, 4);
-    let (block, blocks) = (combine(ir, &arith::ORI, 1), combine(ir, &arith::MULI, 3));
-    let (leads_grid, one, whole) = (ir.compare("eq", block, 0), ir.i32(1), ir.i32((1 << 31) + 1));
-    let remainder = ir.create(&arith::SUBI, [whole, blocks]);
-    let share = ir.select(leads_grid, remainder, one);
-    fence(ir, "gpu");
-    let before = read_modify_write(ir, "add", counter, share, MONOTONIC);
-    cf::br(ir, wait, &[]);
-
-    let now = atomic_load(ir.at_end(wait), counter, Type::I32);
-    let changed = ir.create(&arith::XORI, [before, now]);
-    let flipped = ir.compare("slt", changed, 0);
-    ir.branch(flipped, released, wait);
-
-    fence(ir.at_end(released), "gpu");
-    cf::br(ir, done, &[]);
-    barrier(ir.at_end(done));
-    func::ret(ir, &[]);
 }

@@ -28,10 +28,17 @@ def completion(stream: Stream) -> asyncio.Future[Stream]:
     def settle(status: int) -> None:
         if future.done():
             return
-        if status == 0:
-            future.set_result(stream)
+        try:
+            if status != 0:
+                raise CudaAPIError(status, "work on the stream failed")
+            stream._raise_reported()
+        except StopIteration as error:
+            # A future refuses this class.
+            future.set_exception(RuntimeError(f"a kernel raised {error!r}"))
+        except Exception as error:
+            future.set_exception(error)
         else:
-            future.set_exception(CudaAPIError(status, "work on the stream failed"))
+            future.set_result(stream)
 
     stream.add_callback(lambda _stream, status, _arg: loop.is_closed() or loop.call_soon_threadsafe(settle, status))
     return future

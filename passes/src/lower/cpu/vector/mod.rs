@@ -83,7 +83,7 @@ fn obstacle(module: &Module, stretch: Op) -> Option<(Op, &'static str)> {
         Some(match () {
             _ if def == &kern::LOCAL => "each has a local array",
             _ if def == &kern::PRINT => "they print",
-            _ if def == &llvm::CMPXCHG => "they compare and swap, or report an exception",
+            _ if def == &llvm::CMPXCHG => "they compare and swap, or are checked",
             _ if def == &func::CALL && module.attr(func::callee(module, op)?, "always_inline").is_none() => {
                 "they call a function"
             }
