@@ -68,7 +68,8 @@ keelback_ir::dialect! {
     STORE "store" (cell: A_CELL, value: AN_OBJECT) => |op| op.syntax("$cell = $value");
     /// Tells debuggers that a variable now holds this value. The attributes are those of `kern.mark`.
     MARK "mark" (value: AN_OBJECT) => |op| op.attrs(NAME).syntax("$name = $value");
-    /// The value of an unset variable. Where it meets a set one it is zero; any other use is an error.
+    /// The value of an unset variable. Where it meets a set one, or with `integer`, it is a zero marked `kern.unset`. Any
+    /// other use is an error.
     UNDEF "undef" () => |op| op.attrs(NAME).results(GIVES_OBJECT).is(Traits::PURE).syntax("$name");
     /// A fault in the program, reported unless type inference finds that it is never reached.
     ERROR "error" () => |op| op.attrs(MESSAGE).results(GIVES_OBJECT).syntax("$message");

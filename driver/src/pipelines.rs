@@ -52,6 +52,7 @@ pub(crate) fn common() -> Vec<Row> {
         required::<untyped::RewritePrint>(Ssa),
         // Stage `typed`.
         required::<InferTypes>(Typed),
+        required::<check::CheckUnset>(Typed),
         required::<check::CheckBounds>(Typed),
         optional::<generic::Canonicalize>(Typed),
         required::<generic::Inline>(Typed),

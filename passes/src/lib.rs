@@ -40,6 +40,7 @@ pub fn registry() -> PassRegistry {
         Step::of::<InferTypes>(),
         Step::of::<check::CheckBounds>(),
         Step::of::<check::CheckThreads>(),
+        Step::of::<check::CheckUnset>(),
         Step::of::<generic::Canonicalize>(),
         Step::of::<generic::Cse>(),
         Step::of::<generic::Dce>(),

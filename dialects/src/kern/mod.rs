@@ -27,6 +27,8 @@ pub const INLINE: &str = "kern.inline";
 pub const CHECKED: &str = "kern.checked";
 /// Marks a kernel for CUDA whose launcher passes the address of an error record after the arguments, if it can raise.
 pub const TAKES_ERROR_RECORD: &str = "kern.takes_error_record";
+/// On an op that makes a zero: the name of the unset variable that it stands for.
+pub const UNSET: &str = "kern.unset";
 /// On a `kern.address`: the axes whose indices must be in bounds, as they are not the starts of slices.
 pub const INDEXED_AXES: &str = "indexed";
 

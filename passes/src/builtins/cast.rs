@@ -16,7 +16,8 @@ impl Emitter<'_, '_> {
         let retyped = |parts: &[Value]| Ok(Val::new(to.clone(), parts));
         match (val.ty(), to) {
             (from, _) if from == to => Ok(val.clone()),
-            (Ty::Object(kind::UNDEFINED, _), _) | (Ty::None, Ty::Optional(_)) => Ok(self.zero(to)),
+            (Ty::Object(kind::UNDEFINED, _), _) => Ok(self.unset(val.members()[0].as_str().unwrap_or_default(), to)),
+            (Ty::None, Ty::Optional(_)) => Ok(self.zero(to)),
             (from, Ty::Const(constant) | Ty::Folded(constant)) if from.as_const() == Some(constant) => retyped(&[]),
             (Ty::Optional(from), Ty::Optional(inner)) => {
                 let value = self.cast(&Val::new((**from).clone(), &val.parts()[1..]), inner)?;
@@ -158,7 +159,14 @@ impl Emitter<'_, '_> {
         Val::new((**inner).clone(), &val.parts()[1..])
     }
 
-    /// What an unset variable reads as.
+    /// What an unset variable reads as. `check-unset` follows it from here.
+    fn unset(&self, name: &str, ty: &Ty) -> Val {
+        let (zero, mut ir) = (self.zero(ty), self.ir());
+        let ops: Vec<_> = zero.parts().iter().filter_map(|&part| ir.producer(part)).collect();
+        ops.into_iter().for_each(|op| ir.set_attr(op, kern::UNSET, name));
+        zero
+    }
+
     pub(super) fn zero(&self, ty: &Ty) -> Val {
         let null = || self.convert(&kern::ADDRESS_CAST, self.i64(0), kern::POINTER);
         let zero = |part: Type| match (part, ArrayTy::of(part)) {

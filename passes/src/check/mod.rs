@@ -1,13 +1,15 @@
-//! Passes that make a kernel report its own faults. They do nothing unless a function's options ask for it.
+//! Passes that make a kernel report its own faults. All but `check-unset` need an option that asks for them.
 
 mod bounds;
 mod threads;
+mod unset;
 mod updates;
 
 pub use bounds::CheckBounds;
 use keelback_dialects::{Const, FunctionOptions, arith, cf, kern};
 use keelback_ir::{Block, Module, Op, Rewriter, Type, Value};
 pub use threads::CheckThreads;
+pub use unset::CheckUnset;
 pub use updates::report_races_in_arguments;
 
 /// The ops whose first operands are an array and the indices of an element that they use.
@@ -78,10 +80,14 @@ fn combine(ir: &mut Rewriter, low: Value, radix: Value, high: Value) -> Value {
     ir.create(&arith::ADDI, [low, scaled])
 }
 
+/// Whether the op's result lies in the memory of its first operand.
+fn keeps_memory(module: &Module, op: Op) -> bool {
+    [&kern::VIEW, &kern::DATA, &kern::ADDRESS, &kern::OFFSET].contains(&module.def(op))
+}
+
 /// What an array or an address is a view of.
 fn root_of(module: &Module, mut value: Value) -> Value {
-    let keeps_memory = |op: &Op| [&kern::VIEW, &kern::DATA, &kern::ADDRESS, &kern::OFFSET].contains(&module.def(*op));
-    while let Some(op) = module.producer(value).filter(keeps_memory) {
+    while let Some(op) = module.producer(value).filter(|&op| keeps_memory(module, op)) {
         value = module.operand(op, 0);
     }
     value

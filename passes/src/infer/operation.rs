@@ -8,7 +8,8 @@ use crate::builtins::{Emitter, Val, kind, refuse};
 
 pub(super) enum Operation {
     Constant(Const),
-    Undefined(String),
+    /// A variable's name, and whether it counts as an integer.
+    Undefined(String, bool),
     Error(String, Option<&'static str>),
     /// A builtin by its path, with a constant put among the operands at a position.
     Builtin(String, Option<(usize, Const)>),
@@ -42,7 +43,7 @@ impl Operation {
         let name = module.def(op).name;
         Ok(match name {
             "py.const" | "arith.constant" => Operation::Constant(constant("value")?),
-            "py.undef" => Operation::Undefined(text("name")),
+            "py.undef" => Operation::Undefined(text("name"), module.attr(op, "integer").is_some()),
             "py.error" => Operation::Error(text("message"), module.str_attr(op, "category").map(intern)),
             "py.binop" if module.attr(op, "inplace").is_some() => builtin(operator("i").trim_end_matches('_')),
             "py.binop" | "py.unary" => builtin(&operator("")),
@@ -100,8 +101,9 @@ impl Operation {
         }
         let result = match self {
             Operation::Constant(constant) => em.constant(constant)?,
-            Operation::Undefined(name) => {
-                Val::object(kind::UNDEFINED, [Val::literal(Const::Str(name.as_str().into()))])
+            Operation::Undefined(name, is_integer) => {
+                let unset = Val::object(kind::UNDEFINED, [Val::literal(Const::Str(name.as_str().into()))]);
+                if *is_integer { em.cast(&unset, &Ty::I64)? } else { unset }
             }
             Operation::Error(message, category) => {
                 return Err(category.iter().fold(Diagnostic::plain(message), |error, it| error.with_category(it)));

@@ -3,8 +3,8 @@
 //! A variable may need a block argument at the iterated dominance frontier of its stores (Cytron et al., 1991). Only
 //! the arguments that some load asks for are made, which gives pruned SSA without a liveness analysis.
 
-use keelback_dialects::{Const, py};
-use keelback_ir::{Block, Diagnostic, Dominance, Module, Op, Result, Rewriter, Severity, Value};
+use keelback_dialects::py;
+use keelback_ir::{Attr, Block, Diagnostic, Dominance, Module, Op, Result, Rewriter, Severity, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::SmallVec;
 
@@ -13,7 +13,7 @@ use crate::{Context, Pass};
 
 crate::pass! {
     /// Replaces variables by SSA values and block arguments. Where a variable is unset, its value is `py.undef`.
-    /// As in Numba, a read that no store reaches is 0 if one stands above it in the text; that gives a warning.
+    /// As in Numba, a read that no store reaches is an integer if one stands above it in the text; that gives a warning.
     pub struct ReconstructSsa: "reconstruct-ssa" on Function;
 }
 
@@ -181,9 +181,9 @@ fn promote(
     for (block, load, source) in loads {
         let value = match source.unwrap_or_else(|| sources.at_start(block)) {
             Source::Unset if is_stored_above(ir, accesses, load) => {
-                let message = format!("Detected uninitialized variable {name}: no path to here sets it, so it reads 0");
+                let message = format!("Detected uninitialized variable {name}: no path to here sets it");
                 cx.report(Diagnostic::new(Severity::Warning, ir.loc(load), message).with_category("NumbaWarning"));
-                py::constant(ir.at(load), &Const::Int(0))
+                ir.at(load).build(&py::UNDEF).attr("name", &*name).attr("integer", Attr::Unit).value()
             }
             // An error about it should point at this use.
             Source::Unset => undef(ir.at(load), &name),

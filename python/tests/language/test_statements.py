@@ -76,17 +76,6 @@ def test_iterators():
         out[7] = any(a[0][1:]) + 2 * all(a.flat) + 4 * (7.0 in a)
 
 
-def test_an_unset_variable_reads_zero():
-    def f(out, n):
-        if n > 5:
-            x = 7.5
-        for i in range(n):
-            out[2] = 9
-        out[:2] = x, i
-
-    assert values(f, 0, count=3) == [0, 0, 0]
-
-
 def test_and_or_give_an_operand():
     @as_in_python(np.zeros(5), 0, 2.5)
     def _(out, zero, x):
@@ -247,7 +236,11 @@ def test_raise_ends_the_thread_and_is_reported_with_debug():
         assert n > 0, "too small"
         out[1] = 2
 
-    assert [values(f, n, count=2) for n in (0, 1, 2)] == [[1, 0], [1, 2], [1, 0]]
+    assert values(f, 1, count=2) == [1, 2]
+    out = np.zeros(2)
+    with pytest.raises(ValueError, match="too large"):
+        cuda.jit(f)[1, 1](out, 2)
+    assert out.tolist() == [1, 0]
     with pytest.raises(AssertionError, match="too small"):
         values(f, 0, count=2, debug=True, opt=False)
 
@@ -266,19 +259,6 @@ def test_print(run_python):
         cuda.synchronize()
     """).stdout
     assert printed == "100% -3 18446744073709551615 1.500000 True (1, 1, 1) None (1,)\n1-2!\n"
-
-
-def test_a_variable_that_another_branch_sets_reads_zero_with_a_warning():
-    def kernel(out, n):
-        if n:
-            count = 5
-        else:
-            count += 2
-        out[0] = count
-
-    for n, expected in ((1, 5), (0, 2)):
-        with pytest.warns(errors.NumbaWarning, match=r"(?s)uninitialized variable count.*count \+= 2"):
-            assert values(kernel, n, count=1) == [expected]
 
 
 def test_values_of_enums_that_are_no_real_numbers():
