@@ -1,6 +1,6 @@
 // RUN: keelback opt %s --lower-raise --split-input-file | FileCheck %s --implicit-check-not="kern.raise #"
 
-// Without `kern.debug` the thread just ends, from any depth.
+// Outside a kernel there is no record: the caller is told.
 // CHECK-NOT:   kern.global
 // CHECK-LABEL: func.func private @checked(%c: i1) -> (i1, i1)
 // CHECK:       ^raised:
@@ -23,7 +23,7 @@ func.func private @harmless() {
 // CHECK-NEXT:    call @harmless() : () -> ()
 // CHECK-NEXT:    %[[RAISED:.*]], %r = {{.*}}call @checked
 // CHECK-NEXT:    cf.cond_br %[[RAISED]], ^raised,
-func.func @quiet(%c: i1) attributes {kern.kernel, kern.signature = !py.signature<void(boolean)>} {
+func.func @quiet(%c: i1) attributes {kern.signature = !py.signature<void(boolean)>} {
   func.call @harmless() : () -> ()
   %r = func.call @checked(%c) : (i1) -> i1
   return
@@ -32,12 +32,12 @@ func.func @quiet(%c: i1) attributes {kern.kernel, kern.signature = !py.signature
 // -----
 
 // CHECK:       exceptions = {{.*}}IndexError{{.*}} raise_sites
-// CHECK:       kern.global "keelback_error" global size 40
+// CHECK:       kern.global "keelback_error" global size 64
 // CHECK-LABEL: @reporting
 // CHECK:         cf.br ^report(%{{.*}}, %i : i32, i64)
 // CHECK:       ^report
 // CHECK:         llvm.cmpxchg
 // CHECK:         kern.position block_idx z
-func.func @reporting(%i: i64) attributes {kern.debug, kern.kernel, kern.signature = !py.signature<void(int64)>} {
+func.func @reporting(%i: i64) attributes {kern.kernel, kern.signature = !py.signature<void(int64)>} {
   kern.raise #py.exception<"IndexError", "no index {}"> (%i)
 }

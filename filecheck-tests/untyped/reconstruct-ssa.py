@@ -83,7 +83,7 @@ from numba import cuda
 
 # CHECK-LABEL: @set_in_another_branch
 # CHECK: ^else:
-# CHECK-NEXT: %[[ZERO:.*]] = py.const 0
+# CHECK-NEXT: %[[ZERO:.*]] = py.undef "count" {integer}
 # CHECK-NEXT: return %[[ZERO]]
 @cuda.jit("void(i8)")
 def set_in_another_branch(n):

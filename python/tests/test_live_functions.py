@@ -110,7 +110,8 @@ def test_an_assert_that_pytest_has_rewritten(target):
         assert out[0] == 2 and len(out), "stops here"
         out[0] = 3
 
-    assert result(kernel) == [1]
+    with pytest.raises(AssertionError, match="'kernel': stops here"):
+        result(kernel)
 
 
 def test_exceptions_keep_their_classes_and_arguments(target):

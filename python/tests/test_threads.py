@@ -226,7 +226,10 @@ def test_recursion_knows_its_thread_and_can_raise(target):
     def start(out):
         out[cuda.threadIdx.x] = descend(5)
 
-    np.testing.assert_array_equal(launch(start, 1, 4, np.zeros(4, np.int64)), [50, 51, 0, 53])
+    out = np.zeros(4, np.int64)
+    with pytest.raises(ValueError, match=r"thread \(2, 0, 0\).*deep"):
+        start[1, 4](out)
+    assert out.tolist() == [50, 51, 0, 53]
 
 
 @pytest.mark.parametrize("step", [1, 2, -1])
