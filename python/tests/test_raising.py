@@ -300,7 +300,9 @@ def test_compiled_code_keeps_numbas_parameters():
     plain, raising = (cuda.compile_ptx(each, "void(int64[::1])")[0] for each in (clear, halve))
     assert "keelback_error" not in plain
     assert re.search(r"\.weak \.global .* keelback_error", raising)
-    assert len(re.findall(r"\.param \.\w+ .*_param_", plain)) == len(re.findall(r"\.param \.\w+ .*_param_", raising)) == 7
+    assert (
+        len(re.findall(r"\.param \.\w+ .*_param_", plain)) == len(re.findall(r"\.param \.\w+ .*_param_", raising)) == 7
+    )
 
 
 @pytest.mark.gpu

@@ -47,7 +47,12 @@ impl Device {
     /// Makes a device of a target's implementation. Call it once per device.
     pub(crate) fn new(backend: &'static dyn Backend) -> Device {
         let info = backend.info();
-        Device(Box::leak(Box::new(State { backend, info, pool: Pool::new(backend), reports: Reports::new(info.target) })))
+        Device(Box::leak(Box::new(State {
+            backend,
+            info,
+            pool: Pool::new(backend),
+            reports: Reports::new(info.target),
+        })))
     }
 
     pub fn info(self) -> &'static DeviceInfo {

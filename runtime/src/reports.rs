@@ -51,7 +51,10 @@ pub enum Waited<'a> {
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Launcher {
-    Host { stream: RawStream, thread: usize },
+    Host {
+        stream: RawStream,
+        thread: usize,
+    },
     /// A graph, which may be replayed at any time and on any stream.
     Graph,
 }
@@ -232,7 +235,8 @@ impl Reports {
             }
         }
         let first = is_taken.windows(size.div_ceil(CELL_BYTES)).position(|cells| !cells.contains(&true));
-        let full = || Error::InvalidLaunch(format!("graphs hold about {CELLS} kernels that can raise, and no more fit"));
+        let full =
+            || Error::InvalidLaunch(format!("graphs hold about {CELLS} kernels that can raise, and no more fit"));
         let offset = first.ok_or_else(full)? * CELL_BYTES;
         self.word(offset).store(0, Relaxed);
         self.word(offset + BELL_DISTANCE_OFFSET).store((offset as u32).wrapping_neg(), SeqCst);
@@ -289,7 +293,9 @@ impl Reports {
         }
         let (live, handle) = match waited {
             Waited::Device => (None, None),
-            Waited::Stream(stream) | Waited::Launch(stream, _) | Waited::NotYet(stream) => (Some(stream), Some(stream.handle())),
+            Waited::Stream(stream) | Waited::Launch(stream, _) | Waited::NotYet(stream) => {
+                (Some(stream), Some(stream.handle()))
+            }
             Waited::Event(handle) => (None, Some(handle)),
         };
         let suspects = self.suspects(waited, handle);

@@ -65,7 +65,12 @@ impl KernelError {
     }
 
     fn culprit(&self) -> String {
-        format!("thread ({}) of block ({}) of kernel '{}'", Separated(&self.thread), Separated(&self.block), self.kernel)
+        format!(
+            "thread ({}) of block ({}) of kernel '{}'",
+            Separated(&self.thread),
+            Separated(&self.block),
+            self.kernel
+        )
     }
 
     /// With the source line underlined.

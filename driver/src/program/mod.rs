@@ -31,8 +31,7 @@ pub use host::{Argument, ArrayArgument};
 use keelback_codegen::host::LoadedCode;
 use keelback_passes::lower::{ERROR_RECORD, LaunchInfo};
 use keelback_runtime::{
-    Code, CpuKernel, CpuLayout, Device, Error, JitOptions, Kernel, LaunchConfig, Memory, Result, Schedule,
-    Target,
+    Code, CpuKernel, CpuLayout, Device, Error, JitOptions, Kernel, LaunchConfig, Memory, Result, Schedule, Target,
 };
 
 /// A kernel on a device, ready to launch.

@@ -121,7 +121,10 @@ impl LaunchInfo {
 
     /// The size of the [`ERROR_RECORD`], if the kernel has one.
     pub fn error_record_bytes(&self) -> Option<usize> {
-        self.raise_sites.iter().map(|site| (ERROR_HEADER_BYTES + 8 * site.details).next_multiple_of(ERROR_RECORD_STEP)).max()
+        self.raise_sites
+            .iter()
+            .map(|site| (ERROR_HEADER_BYTES + 8 * site.details).next_multiple_of(ERROR_RECORD_STEP))
+            .max()
     }
 
     /// One line of ASCII, which [`LaunchInfo::from_text`] reads.

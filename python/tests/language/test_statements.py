@@ -3,7 +3,7 @@ from collections import namedtuple
 
 import numpy as np
 import pytest
-from keelback import cuda, errors
+from keelback import cuda
 from kernels import as_in_python, device, values
 
 pytestmark = pytest.mark.usefixtures("target")

@@ -143,7 +143,8 @@ impl Flags {
                     truth(ir.after(op), holds)
                 }
                 Definition::Result(op) => {
-                    let is_missing = |it: &&Value| self.reach.values.contains(*it) && !self.known.contains_key(&(meaning, **it));
+                    let is_missing =
+                        |it: &&Value| self.reach.values.contains(*it) && !self.known.contains_key(&(meaning, **it));
                     let count = waiting.len();
                     waiting.extend(ir.operands(op).iter().filter(is_missing));
                     if waiting.len() > count {
@@ -181,7 +182,8 @@ impl Flags {
 
     /// The flags of the op's operands are known.
     fn of_result(&mut self, ir: &mut Rewriter, op: Op, value: Value) -> Value {
-        let mut flags: Vec<_> = ir.operands(op).iter().map(|&it| self.known.get(&(Meaning::Unset, it)).copied()).collect();
+        let mut flags: Vec<_> =
+            ir.operands(op).iter().map(|&it| self.known.get(&(Meaning::Unset, it)).copied()).collect();
         if self.zeros.contains(&value) {
             return truth(ir.after(op), true);
         }
@@ -192,7 +194,11 @@ impl Flags {
             ir.set_operand(load, 0, twin);
             let (mark, zero) = (ir.result(load), number(ir, ir.ty(value), 0));
             let is_float = ir.ty(value).is_float();
-            flags.push(Some(if is_float { arith::cmpf(ir, "une", mark, zero) } else { arith::cmpi(ir, "ne", mark, zero) }));
+            flags.push(Some(if is_float {
+                arith::cmpf(ir, "une", mark, zero)
+            } else {
+                arith::cmpi(ir, "ne", mark, zero)
+            }));
         } else if ir.after(op).is(op, &arith::SELECT) && flags[1..] != [None, None] {
             // The operand that is not chosen plays no part.
             let [then, otherwise] = [flags[1], flags[2]].map(|flag| flag.unwrap_or_else(|| truth(ir, false)));

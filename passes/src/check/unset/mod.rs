@@ -71,7 +71,8 @@ fn without_repeats(module: &Module, tests: Vec<Test>) -> Vec<Test> {
             let body = module.region_of(module.block_of(ops[0]));
             let (dominance, order) = functions.entry(body).or_insert_with(|| {
                 let dominance = Dominance::new(module, body);
-                let order = dominance.reverse_postorder().iter().flat_map(|&block| module.ops(block)).zip(0..).collect();
+                let order =
+                    dominance.reverse_postorder().iter().flat_map(|&block| module.ops(block)).zip(0..).collect();
                 (dominance, order)
             });
             ops.sort_by_key(|op| order.get(op));

@@ -51,7 +51,8 @@ fn accesses(module: &Module, local: Op) -> Option<Vec<Op>> {
     let (mut found, mut waiting) = (vec![], vec![module.result(local)]);
     while let Some(view) = waiting.pop() {
         for &Use { op, position, .. } in module.uses(view) {
-            let moves_number = || module.operands(op)[1..].iter().chain(module.results(op)).all(|&it| !is_memory(module.ty(it)));
+            let moves_number =
+                || module.operands(op)[1..].iter().chain(module.results(op)).all(|&it| !is_memory(module.ty(it)));
             match module.def(op).name {
                 _ if keeps_memory(module, op) => waiting.push(module.result(op)),
                 "kern.load" | "kern.store" if position == 0 && moves_number() => found.push(op),

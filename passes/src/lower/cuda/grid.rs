@@ -54,7 +54,8 @@ pub(super) fn synchronize(ir: &mut Rewriter, record: Option<Value>) {
     let [end, go_on, withdraw, look, count] = [(); 5].map(|()| ir.at_end(wait).new_block(&[]));
     let looks = ir.add_argument(wait, Type::I32);
     let next = ir.with_constant(&arith::ADDI, looks, 1);
-    let wait_unless = |ir: &mut Rewriter, condition, to: Block| _ = cf::cond_br(ir, condition, (to, &[]), (wait, &[next]));
+    let wait_unless =
+        |ir: &mut Rewriter, condition, to: Block| _ = cf::cond_br(ir, condition, (to, &[]), (wait, &[next]));
     ir.branch(flipped, released, count);
     let phase = ir.at_end(count).with_constant(&arith::ANDI, looks, PATIENCE - 1);
     let is_due = ir.compare("eq", phase, 0);

@@ -59,7 +59,9 @@ pub(super) fn lower(ir: &mut Rewriter, op: Op, aligned: bool) -> Option<Vec<Valu
             let result = ir.intrinsic_value(&name, &[number, operands[0]], ty);
             vec![ir.bits(result, Type::I32)]
         }
-        "kern.grid_barrier" => ir.call_helper("grid_barrier", &operands, &[], |ir, record| super::grid::synchronize(ir, record.first().copied())),
+        "kern.grid_barrier" => ir.call_helper("grid_barrier", &operands, &[], |ir, record| {
+            super::grid::synchronize(ir, record.first().copied())
+        }),
         "kern.warp_barrier" => same_as(ir, &nvvm::SYNC_WARP),
         "kern.shuffle" => vec![shuffle(ir, &kind, ir.first_operands(op))],
         "kern.vote" => {
