@@ -105,6 +105,13 @@ impl StreamArgument {
         if self.is_given() { self } else { other }
     }
 
+    /// The handle of another library's stream, which need not run in order with the default stream.
+    #[inline]
+    pub(crate) fn external_handle(&self) -> Option<usize> {
+        let stream = self.0.as_ref()?.get();
+        Some(stream.stream.handle()).filter(|&handle| stream.external && handle > PER_THREAD_DEFAULT)
+    }
+
     /// The stream, or 0, as users see it.
     pub(crate) fn to_object<'py>(&self, py: Python<'py>) -> Bound<'py, PyAny> {
         let zero = || pyo3::types::PyInt::new(py, 0).into_any();

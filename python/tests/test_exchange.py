@@ -152,6 +152,21 @@ class TestCuPy:
             slow_add(array, 5, cuda.stream())
             assert array.item() == 5
 
+    def test_launches_keep_in_order_with_an_imported_arrays_stream(self, cupy, slow_add):
+        @cuda.jit
+        def double(a):
+            a[0] *= 2
+
+        double[1, 1](other := cuda.device_array(1, np.int32))
+        with cupy.cuda.Stream(non_blocking=True):
+            array = cuda.as_cuda_array(cupy.zeros(1, np.int32))
+        gc.collect()
+        slow_add(array, 5, array.stream)
+        double[1, 1](array)
+        slow_add(other, 0, cycles=150_000_000)
+        double[1, 1](array)
+        assert array.copy_to_host()[0] == 20
+
     @pytest.mark.parametrize("share", ["from_dlpack", "asarray"])
     @pytest.mark.parametrize("stream", [int, cuda.stream])
     def test_an_export_waits_for_our_kernel(self, cupy, slow_add, share, stream):

@@ -116,7 +116,7 @@ def test_reduce_fills_res_or_refuses(target, place):
     with pytest.raises(TypeError):
         total(values, res=place(values), init=0.5)
     with pytest.raises((TypeError, OverflowError)):
-        total(values, res=values.copy(), init=2**31)
+        total(values, res=place(values), init=2**31)
         cuda.synchronize()
 
 

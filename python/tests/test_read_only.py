@@ -220,11 +220,11 @@ def test_a_lazy_view_is_read_by_its_values_and_never_written(target):
 
 def test_bfloat16_is_known_through_both_protocols(target):
     bits = cuda.to_device((np.array([1.5, -3], np.float32).view(np.uint32) >> 16).astype(np.uint16))
-    described = Interface(bits, typestr="<V2")
+    described = Interface(bits, typestr="|V2")
     described.dtype = "some.bfloat16"
     array = cuda.as_cuda_array(described)
     assert copy.typeof_pyval(array).dtype == types.bfloat16
-    for source in (described, array, DLPack(array), Interface(array)):
+    for source in (described, Interface(bits, typestr="<V2"), array, DLPack(array), Interface(array)):
         copy[1, 1](out := np.zeros(2), source)
         assert out.tolist() == [1.5, -3]
 

@@ -109,13 +109,22 @@ impl<'a, 'py> Arguments<'a, 'py> {
         }
     }
 
+    /// An array's copies run on its own stream. If that is external, a launch that names none must keep in order with it.
+    #[inline]
+    pub(crate) fn follow_stream_of(&mut self, array: &DeviceArray) -> PyResult<()> {
+        match array.stream.external_handle() {
+            Some(handle) if !self.stream.is_given() => self.order_after(&array.view, handle),
+            _ => Ok(()),
+        }
+    }
+
     fn other_array(&mut self, object: &Bound<'py, PyAny>, direction: Direction) -> PyResult<Option<ArrayView>> {
         let py = self.py;
         if let Ok(hint) = object.cast::<ArgHint>() {
             let (is_input, copy_out) = (hint.getattr("is_input")?.is_truthy()?, hint.getattr("copy_out")?.is_truthy()?);
             let value = hint.get().value.bind(py);
             return match value.cast::<DeviceArray>() {
-                Ok(array) => Ok(Some(array.get().view.clone())),
+                Ok(array) => self.follow_stream_of(array.get()).map(|()| Some(array.get().view.clone())),
                 Err(_) => self.other_array(value, Direction { is_input, copy_out }),
             };
         }

@@ -24,6 +24,14 @@ pub(super) fn notice(class: &Bound<'_, PyType>) -> PyResult<()> {
     Ok(())
 }
 
+/// The stream that one of CuPy's arrays names in its description. The array does not keep it alive.
+pub(super) fn stream_of<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let py = object.py();
+    notice(&object.get_type())?;
+    let Some((class, current_stream)) = CUPY.get(py) else { return Ok(None) };
+    object.is_instance(class.bind(py))?.then(|| current_stream.bind(py).call0()).transpose()
+}
+
 /// The array, and the stream that CuPy is working on unless that is `known` for its device. `None` for all but CuPy's
 /// own class.
 #[inline]

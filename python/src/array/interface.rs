@@ -8,7 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
 use super::layout::{dims_of, tuple};
-use super::{ArrayView, DeviceArray, Element, Layout, Order, dlpack, dtype, host, opencl, torch};
+use super::{ArrayView, DeviceArray, Element, Layout, Order, cupy, dlpack, dtype, host, opencl, torch};
 use crate::errors::waiting;
 use crate::stream::{self, LEGACY_DEFAULT, StreamArgument};
 use crate::{config, device};
@@ -54,10 +54,11 @@ pub(super) fn parse(
         return Err(PyNotImplementedError::new_err("Masked arrays are not supported"));
     }
     let typestr = required(intern!(py, "typestr"))?;
-    let is_structured = typestr.extract::<&str>()?.contains('V');
+    let code = typestr.extract::<&str>()?;
+    let is_structured = code.contains('V');
     let element = match is_structured.then(|| optional(intern!(py, "descr"))).transpose()?.flatten() {
-        // The protocol has no name for this type.
-        _ if typestr.extract::<&str>()?.ends_with("V2") && owner.map_or(Ok(false), dtype::holds_bfloat16)? => {
+        // The protocol has no name for this type. NumPy's own opaque bytes have no byte order.
+        _ if code == "<V2" || code == "|V2" && owner.map_or(Ok(false), dtype::holds_bfloat16)? => {
             Element::of(&dtype::bfloat16_dtype(py)?)?
         }
         // This reads unnamed fields as padding.
@@ -111,7 +112,10 @@ pub(super) fn from_cuda_array_interface<'py>(
         }
     }
     let owner = owner.map_or_else(|| py.None(), |owner| owner.clone().unbind());
-    let wrap = |handle| Py::new(py, stream::wrap_stream(py, handle, true, Some(owner.clone_ref(py)))?);
+    let wrap = |handle| {
+        let holder = cupy::stream_of(owner.bind(py))?.map_or_else(|| owner.clone_ref(py), Bound::unbind);
+        Py::new(py, stream::wrap_stream(py, handle, true, Some(holder))?)
+    };
     let stream = handle.map(wrap).transpose()?;
     if let Some(stream) = stream.as_ref().filter(|_| sync)
         && config::is_set(py, "CUDA_ARRAY_INTERFACE_SYNC")?

@@ -130,6 +130,7 @@ impl<'py> Given<'py> {
             self.guests.resize(arrays.guest_count(), self.arrays.len());
             self.array(&view);
         } else if let Ok(array) = object.cast::<DeviceArray>() {
+            arrays.follow_stream_of(array.get())?;
             self.array(&array.get().view);
         } else if let Ok(number) = object.cast_exact::<PyFloat>() {
             self.push(Key::Number(Scalar::F64), &[number.value().to_bits()]);

@@ -240,7 +240,7 @@ def test_a_store_that_would_change_its_own_positions_raises():
         p[p] = 0, 1, 2
 
     with pytest.raises(ValueError, match="its own index"):
-        on_device(invert, np.array([1, 2, 0]), debug=True, opt=False)
+        on_device(invert, np.array([1, 2, 0]))
 
 
 def test_dtypes_by_their_codes():
