@@ -58,6 +58,10 @@ class _Redirect:
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__ is not None
         sys.modules[module.__name__] = importlib.import_module(module.__spec__.loader_state)
+        if module.__name__ == "numba.cuda" and not self._names:
+            # Numba itself lacks this type, and a program should not stop working because Numba is installed.
+            bfloat16 = importlib.import_module("keelback.cuda.types").bfloat16
+            vars(importlib.import_module("numba.core.types")).setdefault("bfloat16", bfloat16)
 
 
 def install() -> None:

@@ -55,6 +55,22 @@ def test_the_gpu_gives_the_same_bits(name):
         np.testing.assert_array_equal(result.view(f"u{result.itemsize}"), expected.view(f"u{result.itemsize}"))
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_constants_give_the_same_bits(name):
+    """LLVM and ptxas work out what they can of a function of constants, such as a hot variant's."""
+    arguments, expected = FUNCTIONS[name]
+    rows, outputs = range(0, len(expected[0]), 3), [f"r{n}" for n in range(len(expected))]
+    names = {"cuda": cuda, "rows": tuple(zip(*arguments, strict=True))}
+    calls = [f"{', '.join(f'{it}[{row}]' for it in outputs)} = cuda.libdevice.{name}(*rows[{row}])" for row in rows]
+    exec("\n ".join([f"def kernel({', '.join(outputs)}):", *calls]), names)
+    results = [np.zeros_like(column) for column in expected]
+    cuda.jit(names["kernel"])[1, 1](*results)
+    for found, wanted in zip(results, expected, strict=True):
+        np.testing.assert_array_equal(found[rows], wanted[rows])
+        np.testing.assert_array_equal(*(np.signbit(it[rows]) & (it[rows] == 0) for it in (found, wanted)))
+
+
 @pytest.mark.usefixtures("target")
 @pytest.mark.parametrize(
     "name", ["byte_perm", "dadd_ru", "float2half_rn", "float2ll_rn", "fmaf_rd", "frexp", "modff", "mul64hi"]

@@ -65,6 +65,14 @@ def test_host_functions_and_errors_of_numba_work_with_or_without_it(run_python):
     assert run_python(source, *REDIRECT).stdout == "6 10 0\nTrue\n"
 
 
+def test_bfloat16_is_among_the_types_with_or_without_numba(run_python):
+    source = """
+        from numba import cuda, types
+        print(cuda.compile_ptx(lambda x: types.bfloat16(x), (types.float32,), device=True)[1])
+    """
+    assert run_python(source, *REDIRECT).stdout == "bfloat16\n"
+
+
 @needs_numba
 @pytest.mark.parametrize("first", ["numba", "keelback.errors"])
 def test_numbas_classes_catch_ours(run_python, first):

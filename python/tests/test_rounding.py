@@ -100,3 +100,14 @@ def test_fastmath_flushes_no_16_bit_float_in_ptx(cc):
     ptx, _ = cuda.compile_ptx(halves, (types.float16[::1],) * 2, fastmath=True, cc=cc)
     assert "add.rn.f16" in ptx
     assert not re.findall(r"\.ftz\S*f16", ptx)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_constant_beyond_an_integers_range_converts_as_a_variable_does(dtype, monkeypatch):
+    def convert(out, x, n):
+        zero, one = x.dtype.type(n), x.dtype.type(n + 1)
+        for row, v in enumerate((zero / zero, one / zero, -one / zero, -one)):
+            out[0, row] = np.int16(v), np.int32(v), np.uint32(v), np.int64(v), np.uint64(v)
+
+    found = in_each_variant(convert, np.zeros((1, 4, 5)), np.zeros(1, dtype), 0, monkeypatch=monkeypatch)
+    assert found[0, 3].tolist() == [-1, -1, 0, -1, 0]
