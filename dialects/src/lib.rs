@@ -19,9 +19,12 @@ pub mod math;
 pub mod nvvm;
 pub mod py;
 mod resolver;
+pub mod scf;
 mod target;
+pub mod ub;
 
-use keelback_ir::Registry;
+use keelback_ir::text::{ParseOptions, parse};
+use keelback_ir::{Attr, Registry, Source};
 
 pub use lang::{
     ArrayTy, Const, ConstArray, EnumTy, Field, FunctionInfo, FunctionOptions, Inline, Layout, Parameter, ParameterKind,
@@ -35,6 +38,14 @@ pub use target::Target;
 /// A registry with all of these dialects.
 pub fn registry() -> Registry {
     let dialects = [&py::DIALECT, &kern::DIALECT, &func::DIALECT, &cf::DIALECT, &arith::DIALECT, &math::DIALECT];
+    let structured = [&scf::DIALECT, &ub::DIALECT];
     let lowered = [&gpu::DIALECT, &llvm::DIALECT, &nvvm::DIALECT];
-    dialects.into_iter().chain(lowered).fold(Registry::default(), Registry::with)
+    dialects.into_iter().chain(structured).chain(lowered).fold(Registry::default(), Registry::with)
+}
+
+/// Reads one attribute of these dialects.
+pub fn parse_attr(text: &str) -> Option<Attr> {
+    let source = Source::new("<attribute>", format!("module attributes {{value = {text}}} {{}}"));
+    let module = parse(&source, &registry().into(), &ParseOptions::default()).ok()?;
+    module.attr(module.root(), "value").cloned()
 }

@@ -101,7 +101,7 @@ keelback_ir::dialect! {
     /// An integer as an address.
     INTTOPTR "inttoptr" (arg: ANY) => |op| op.results(ONE).is(Traits::PURE).syntax(CAST);
     /// Reads memory.
-    LOAD "load" (address: POINTER) => |op| op.attrs(ACCESS_ATTRS).results(ONE).is(Traits::READS)
+    LOAD "load" (address: POINTER) => |op| op.attrs(ACCESS_ATTRS).results(ONE).reads(0)
         .syntax("$address attr-dict : type($address) -> type(results)");
     /// Fills memory with a byte.
     MEMSET "intr.memset" (address: POINTER, byte: Constraint::INT, length: Constraint::INT) => |op| op.attrs(MEMSET_ATTRS);

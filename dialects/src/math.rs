@@ -2,23 +2,25 @@
 //!
 //! Only exact operations fold: the others must give what the target's library gives.
 
-use keelback_ir::{Attr, Constraint, Folded, Module, Op, OpDef, Results, Traits, Type};
+use keelback_ir::{Attr, Constraint, Folded, Module, Op, OpDef, Range, Results, Traits, Type};
 
 use crate::arith::{self, on_floats};
 
 const FLOAT: Constraint = Constraint::FLOAT;
 const INT: Constraint = Constraint::INT;
+/// About as many instructions as libdevice's `exp` or `sin` has.
+pub(crate) const LIBRARY_CALL: u32 = 30;
 
 const fn unary(op: OpDef) -> OpDef {
-    on_floats(op, "$operand $fastmath attr-dict : type(results)")
+    on_floats(op, "$operand $fastmath attr-dict : type(results)").cost(LIBRARY_CALL)
 }
 
 const fn exact(op: OpDef) -> OpDef {
-    unary(op).folder(fold_exact)
+    unary(op).folder(fold_exact).cost(1)
 }
 
 const fn binary(op: OpDef) -> OpDef {
-    on_floats(op, "$lhs, $rhs $fastmath attr-dict : type(results)")
+    on_floats(op, "$lhs, $rhs $fastmath attr-dict : type(results)").cost(LIBRARY_CALL)
 }
 
 const fn on_bits(op: OpDef) -> OpDef {
@@ -26,6 +28,7 @@ const fn on_bits(op: OpDef) -> OpDef {
         .is(Traits::PURE.union(Traits::SAME_TYPE))
         .syntax("$operand attr-dict : type(results)")
         .folder(fold_bits)
+        .range(range_of_bits)
 }
 
 const fn test(op: OpDef) -> OpDef {
@@ -49,7 +52,7 @@ keelback_ir::dialect! {
     /// Rounds to the nearest whole number, halves to even.
     ROUNDEVEN "roundeven" (operand: FLOAT) => |op| exact(op);
     /// The square root.
-    SQRT "sqrt" (operand: FLOAT) => |op| exact(op);
+    SQRT "sqrt" (operand: FLOAT) => |op| exact(op).cost(10);
     /// One over the square root.
     RSQRT "rsqrt" (operand: FLOAT) => |op| unary(op);
     /// The cube root.
@@ -101,7 +104,7 @@ keelback_ir::dialect! {
     /// A float to a float power.
     POWF "powf" (lhs: FLOAT, rhs: FLOAT) => |op| binary(op);
     /// The magnitude of one float with the sign of another.
-    COPYSIGN "copysign" (lhs: FLOAT, rhs: FLOAT) => |op| binary(op);
+    COPYSIGN "copysign" (lhs: FLOAT, rhs: FLOAT) => |op| binary(op).cost(1);
     /// The magnitude of a signed integer; the least one stays as it is.
     ABSI "absi" (operand: INT) => |op| on_bits(op);
     /// The number of leading zero bits.
@@ -146,4 +149,9 @@ fn fold_bits(module: &Module, op: Op) -> Option<Folded> {
         _ => bits.count_ones().into(),
     };
     Some(Folded::Constant(Attr::int(result, ty)))
+}
+
+fn range_of_bits(module: &Module, op: Op, operands: &[Range]) -> Option<Range> {
+    let ((least, most), ty) = (operands.first()?.bounds(), module.ty(module.result(op)));
+    Range::fitting(0, if module.is(op, &ABSI) { least.abs().max(most.abs()) } else { ty.bits()?.into() }, ty)
 }

@@ -83,6 +83,12 @@ fn write_dialect(out: &mut String, dialect: &Dialect) {
     for (name, doc) in named {
         _ = writeln!(out, "| `{name}` | {} |", cell(doc));
     }
+    if !dialect.op_attrs.is_empty() {
+        *out += "\n| attribute of any op | meaning |\n|---|---|\n";
+    }
+    for (attr, doc) in dialect.op_attrs {
+        _ = writeln!(out, "| `{}` | {} |", attr.name, cell(doc));
+    }
     let patterns: std::collections::BTreeSet<_> =
         dialect.patterns.iter().map(|pattern| format!("`{}`", pattern.name)).collect();
     if !patterns.is_empty() {

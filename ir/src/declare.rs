@@ -4,6 +4,7 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::sync::OnceLock;
 
+use crate::interface::Interfaces;
 use crate::text::{Element, OpParser, Printer};
 use crate::{Attr, Module, Op, Pattern, Result, Type, Value};
 
@@ -41,6 +42,14 @@ bitflags::bitflags! {
         const SYMBOL_TABLE = 1 << 13;
         /// It has a body and a `function_type` attribute.
         const FUNCTION = 1 << 14;
+        /// It may run its regions many times.
+        const LOOP = 1 << 15;
+        /// It is a terminator that ends the thread. In a structured op, it stands just before the region's own.
+        const EXITS = 1 << 16;
+        /// Its result points into the allocation of its first operand.
+        const VIEW = 1 << 17;
+        /// Its first operand is an array, and it reaches only the element that the next ones index.
+        const INDEXED = 1 << 18;
     }
 }
 
@@ -105,6 +114,7 @@ pub enum AttrKind {
     Symbol,
     Type,
     Array,
+    Dictionary,
     /// `array<i32: 1, 2>`, written as `[1, 2]`.
     DenseI32,
     /// Present or absent, and written as its name.
@@ -151,6 +161,7 @@ impl AttrKind {
             | (AttrKind::Symbol, Attr::Symbol(_))
             | (AttrKind::Type, Attr::Type(_))
             | (AttrKind::Array, Attr::Array(_))
+            | (AttrKind::Dictionary, Attr::Dict(_))
             | (AttrKind::Unit | AttrKind::Keyword(_), Attr::Unit) => true,
             _ => false,
         }
@@ -193,6 +204,7 @@ pub struct OpDef {
     pub(crate) custom_syntax: Option<CustomSyntax>,
     pub(crate) verifier: Option<Verifier>,
     pub(crate) folder: Option<Folder>,
+    pub(crate) interfaces: Interfaces,
     pub(crate) format: OnceLock<Vec<Element>>,
 }
 
@@ -212,6 +224,7 @@ impl OpDef {
             custom_syntax: None,
             verifier: None,
             folder: None,
+            interfaces: Interfaces::NONE,
             format: OnceLock::new(),
         }
     }
@@ -354,6 +367,9 @@ pub struct Dialect {
     pub types: &'static [TypeDef],
     /// Names and doc lines of the attributes whose parameters are attributes.
     pub attrs: &'static [(&'static str, &'static str)],
+    /// The attributes named `dialect.name` that any op may have, with their doc lines. If there are any, the verifier
+    /// refuses all others of this dialect.
+    pub op_attrs: &'static [(AttrDef, &'static str)],
     /// What `canonicalize` applies beside the folders.
     pub patterns: &'static [Pattern],
     /// The op that stands for a constant found by this dialect's folders.
@@ -364,7 +380,7 @@ pub struct Dialect {
 
 impl Dialect {
     pub const fn new(name: &'static str, doc: &'static str, ops: &'static [&'static OpDef]) -> Dialect {
-        Dialect { name, doc, ops, types: &[], attrs: &[], patterns: &[], constant: None, open: false }
+        Dialect { name, doc, ops, types: &[], attrs: &[], op_attrs: &[], patterns: &[], constant: None, open: false }
     }
 
     pub const fn types(mut self, types: &'static [TypeDef]) -> Dialect {
@@ -374,6 +390,11 @@ impl Dialect {
 
     pub const fn attrs(mut self, attrs: &'static [(&'static str, &'static str)]) -> Dialect {
         self.attrs = attrs;
+        self
+    }
+
+    pub const fn op_attrs(mut self, attrs: &'static [(AttrDef, &'static str)]) -> Dialect {
+        self.op_attrs = attrs;
         self
     }
 

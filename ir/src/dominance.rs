@@ -6,7 +6,8 @@ use rustc_hash::FxHashMap;
 
 use crate::{Block, Definition, Module, Op, Region, Value};
 
-/// Which blocks lie on every path from the entry to which others. Unreachable blocks are not in the tree.
+/// Which blocks lie on every path from the entry to which others. Unreachable blocks are not in the tree. The block of
+/// a structured op, such as a loop's body, lies below the block that holds the op.
 #[derive(Clone, Debug, Default)]
 pub struct Dominance {
     order: Vec<Block>,
@@ -23,7 +24,7 @@ struct Node {
 
 impl Dominance {
     pub fn new(module: &Module, region: Region) -> Dominance {
-        let order = module.reverse_postorder(region);
+        let mut order = module.reverse_postorder(region);
         let index: FxHashMap<Block, u32> = order.iter().copied().zip(0..).collect();
         let mut parents = vec![0; order.len()];
         if order.len() > 1 {
@@ -34,6 +35,13 @@ impl Dominance {
             for (at, parent) in parents.iter_mut().enumerate() {
                 *parent = tree.immediate_dominator(NodeIndex::new(at)).map_or(0, NodeIndex::index);
             }
+        }
+        let (outermost, mut next) = (order.len(), 0);
+        while let Some(&block) = order.get(next) {
+            let structured = module.ops(block).filter(|&op| module.is_structured(op));
+            order.extend(structured.flat_map(|op| module.blocks_of(op)));
+            parents.resize(order.len(), next);
+            next += 1;
         }
         // A dominator comes before what it dominates, so two sweeps number the tree.
         let mut sizes = vec![1; order.len()];
@@ -47,15 +55,17 @@ impl Dominance {
             if at > 0 {
                 next_free[parents[at]] += sizes[at];
                 nodes[at].parent = Some(order[parents[at]]);
-                nodes[parents[at]].children.push(order[at]);
+                nodes[parents[at]].children.extend((at < outermost).then_some(order[at]));
             }
             nodes[at].subtree = start..start + sizes[at];
             next_free[at] = start + 1;
         }
-        Dominance { nodes: order.iter().copied().zip(nodes).collect(), order }
+        let nodes = order.iter().copied().zip(nodes).collect();
+        order.truncate(outermost);
+        Dominance { nodes, order }
     }
 
-    /// The reachable blocks, as [`Module::reverse_postorder`] gives them.
+    /// The region's own reachable blocks, as [`Module::reverse_postorder`] gives them.
     pub fn reverse_postorder(&self) -> &[Block] {
         &self.order
     }
@@ -68,7 +78,7 @@ impl Dominance {
         self.nodes.get(&block)?.parent
     }
 
-    /// The blocks that `block` immediately dominates.
+    /// The blocks of the region itself that `block` immediately dominates.
     pub fn children(&self, block: Block) -> &[Block] {
         self.nodes.get(&block).map_or(&[], |node| &node.children)
     }
@@ -79,16 +89,18 @@ impl Dominance {
         self.nodes.get(&above).is_some_and(|above| above.subtree.contains(&below.subtree.start))
     }
 
-    /// Whether `first` has always run by the time that `second` does. Both lie directly in the region.
-    pub(crate) fn precedes(&self, module: &Module, first: Op, second: Op) -> bool {
-        let (above, below) = (module.block_of(first), module.block_of(second));
-        if above != below {
-            return self.dominates(above, below);
+    /// Whether `first` has always run by the time that `second` does, and lies in no region that has ended by then.
+    fn precedes(&self, module: &Module, first: Op, second: Op) -> bool {
+        let above = module.block_of(first);
+        match module.ancestors(second).find(|&op| op != module.root() && module.block_of(op) == above) {
+            Some(second) => {
+                std::iter::successors(module.previous_op(second), |&op| module.previous_op(op)).any(|op| op == first)
+            }
+            None => self.dominates(above, module.block_of(second)),
         }
-        std::iter::successors(module.previous_op(second), |&op| module.previous_op(op)).any(|op| op == first)
     }
 
-    /// Whether `op` may use `value`. Both lie directly in the region.
+    /// Whether `op` may use `value`.
     pub fn is_available(&self, module: &Module, value: Value, op: Op) -> bool {
         match module.definition(value) {
             Definition::Result(producer) => self.precedes(module, producer, op),

@@ -2,11 +2,11 @@
 //!
 //! It checks each op against its declaration and its own verifier, that definitions dominate uses, that isolated
 //! regions use nothing from outside, that blocks end in one terminator, that edges pass the right types, and that
-//! symbols are unique. Of an undeclared op it checks only the operands' dominance.
+//! symbols are unique. Of an undeclared op it checks only the operands' dominance, and the attributes that a dialect declares.
 
 use crate::rewrite::infer_results;
 use crate::text::Separated;
-use crate::{Block, Definition, Diagnostic, Dominance, Module, Op, Region, Result, Results, Traits, Value};
+use crate::{AttrKind, Block, Definition, Diagnostic, Dominance, Module, Op, Region, Result, Results, Traits, Value, nearest_name};
 
 /// Checks `op` and all inside it.
 pub fn verify(module: &Module, op: Op) -> Result<()> {
@@ -40,7 +40,7 @@ impl Verifier<'_> {
                 self.operand(operand).map_err(|why| self.fault(op, format!("operand #{position} {why}")))?;
             }
         }
-        declared(module, op).map_err(|why| self.fault(op, why))?;
+        declared(module, op).and_then(|()| dialect_attrs(module, op)).map_err(|why| self.fault(op, why))?;
         for &region in module.regions(op) {
             self.region(op, region)?;
         }
@@ -51,6 +51,7 @@ impl Verifier<'_> {
         let module = self.module;
         let (erased, block) = match module.definition(value) {
             Definition::Result(op) if module.is_erased(op) => return Err("is the result of an erased op"),
+            Definition::Result(op) if !module.results(op).contains(&value) => return Err("is an erased result"),
             Definition::Result(op) => (false, module.block_of(op)),
             Definition::Argument(block) => (!module.arguments(block).contains(&value), block),
         };
@@ -121,7 +122,10 @@ impl Verifier<'_> {
             self.regions.last_mut().expect("just pushed").block = block;
             for op in module.ops(block) {
                 let ends = module.has(op, Traits::TERMINATOR) || !module.successors(op).is_empty();
-                if ends && module.next_op(op).is_some() {
+                let is_yielded_after = module.has(op, Traits::EXITS)
+                    && module.is_structured(owner)
+                    && module.next_op(op) == module.last_op(block);
+                if ends && module.next_op(op).is_some() && !is_yielded_after {
                     return Err(self.fault(op, "must be the last operation in its block"));
                 }
                 if is_table
@@ -145,6 +149,27 @@ impl Verifier<'_> {
         self.regions.pop();
         Ok(())
     }
+}
+
+/// Checks the attributes that are named after a dialect which lists its own.
+fn dialect_attrs(module: &Module, op: Op) -> Result<(), String> {
+    for (name, value) in module.attrs(op) {
+        let dialect = name.split_once('.').and_then(|(dialect, _)| module.registry().dialect(dialect));
+        let Some(known) = dialect.map(|dialect| dialect.op_attrs).filter(|known| !known.is_empty()) else { continue };
+        let Some((attr, _)) = known.iter().find(|(attr, _)| attr.name == name) else {
+            let nearest = nearest_name(name, known.iter().map(|(attr, _)| attr.name));
+            let hint = nearest.map(|nearest| format!("; did you mean '{nearest}'?")).unwrap_or_default();
+            return Err(format!("has the unknown attribute '{name}'{hint}"));
+        };
+        match attr.kind {
+            kind if kind.accepts(value) => {}
+            AttrKind::Word(words) => {
+                return Err(format!("attribute '{name}' cannot be {value}; it is one of {}", Separated(words)));
+            }
+            _ => return Err(format!("attribute '{name}' cannot be {value}")),
+        }
+    }
+    Ok(())
 }
 
 /// Checks an op against its declaration.

@@ -8,7 +8,7 @@ use keelback_ir::{
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use crate::generic::{Pruner, simplify_cfg};
+use crate::generic::{Pruner, erase_dead_code, simplify_cfg};
 use crate::{Anchor, Context, Declared, INTERNAL_ERROR, Pass, PassInfo, Step};
 
 /// How many rewrites may follow from one op, beyond one for each op of its function, before they count as a cycle.
@@ -127,6 +127,8 @@ impl Driver<'_> {
     /// Works on the inside of `scope`, and adds the isolated ops there to `inner_scopes`.
     fn settle(&mut self, ir: &mut Rewriter, scope: Op, inner_scopes: &mut VecDeque<Op>) -> Result<()> {
         let (mut owners, mut regions, mut ops) = (vec![scope], vec![], vec![]);
+        // The outermost regions that hold structured ops.
+        let mut structured = vec![];
         while let Some(owner) = owners.pop() {
             for position in 0..ir.regions(owner).len() {
                 let region = ir.regions(owner)[position];
@@ -134,6 +136,7 @@ impl Driver<'_> {
                 if branches && self.patterns.simplifies_cfg() {
                     ir.erase_unreachable_blocks(region);
                 }
+                let is_outermost = owner == scope || !ir.is_structured(owner);
                 let blocks = if branches { ir.reverse_postorder(region) } else { ir.blocks(region).collect() };
                 if branches {
                     self.pruner.add_region(ir, region, &blocks);
@@ -144,6 +147,9 @@ impl Driver<'_> {
                         [] => {}
                         _ if ir.has(op, Traits::ISOLATED) => inner_scopes.push_back(op),
                         _ => owners.push(op),
+                    }
+                    if is_outermost && ir.is_structured(op) && structured.last() != Some(&region) {
+                        structured.push(region);
                     }
                 }
                 regions.push(region);
@@ -174,6 +180,9 @@ impl Driver<'_> {
             let revision = ir.revision();
             for &region in regions.iter().filter(|_| self.patterns.simplifies_cfg()) {
                 simplify_cfg(ir, region);
+            }
+            for &region in structured.iter().filter(|_| self.patterns.simplifies_cfg()) {
+                erase_dead_code(ir, region);
             }
             if !self.waiting.is_empty() {
                 break;
@@ -259,6 +268,12 @@ impl Driver<'_> {
                 }
                 Event::Modified(op) if !ir.is_erased(op) => {
                     self.push(op);
+                    // One on a structured op looks at what its regions yield.
+                    if let Some(owner) = ir.next_op(op).is_none().then(|| ir.parent_op(op)).flatten()
+                        && ir.is_structured(owner)
+                    {
+                        self.push(owner);
+                    }
                     // A pattern looks at the producers of its op's operands.
                     ir.results(op).iter().flat_map(|&result| ir.users(result)).for_each(|user| self.push_behind(user));
                 }

@@ -2,12 +2,16 @@
 
 mod fold;
 mod patterns;
+mod range;
 
 pub(crate) use fold::complemented;
 use keelback_ir::text::{OpParser, Printer};
 use keelback_ir::{
-    Attr, AttrDef, AttrKind, Constraint, Module, Op, OpDef, Result, Results, Rewriter, Traits, Type, Value,
+    Attr, AttrDef, AttrKind, Constraint, Meaning, Module, Op, OpDef, Result, Results, Rewriter, Traits, Type, Value,
 };
+
+pub use range::{never_wraps, relation};
+pub(crate) use range::{quotient, remainder};
 
 pub const INT_PREDICATES: &[&str] = &["eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge"];
 pub const FLOAT_PREDICATES: &[&str] = &[
@@ -43,11 +47,23 @@ const fn total(op: OpDef) -> OpDef {
 }
 
 const fn dividing(op: OpDef) -> OpDef {
-    int_binary(op, Traits::PARTIAL)
+    int_binary(op, Traits::PARTIAL).cost(10)
 }
 
-const fn wrapping(op: OpDef) -> OpDef {
-    total(op).attrs(OVERFLOW_ATTRS).syntax("$lhs, $rhs $overflowFlags attr-dict : type(results)")
+const fn bitwise(op: OpDef, meaning: Meaning) -> OpDef {
+    total(op).is(COMMUTATIVE).means(meaning).range(range::bitwise)
+}
+
+const fn extreme(op: OpDef) -> OpDef {
+    total(op).is(COMMUTATIVE).range(range::extreme)
+}
+
+const fn int_cast(op: OpDef, meaning: Meaning) -> OpDef {
+    cast(op, INT).means(meaning).range(range::cast).cost(0)
+}
+
+const fn wrapping(op: OpDef, meaning: Meaning) -> OpDef {
+    total(op).means(meaning).range(range::wrapping).attrs(OVERFLOW_ATTRS).syntax("$lhs, $rhs $overflowFlags attr-dict : type(results)")
 }
 
 const fn exact(op: OpDef) -> OpDef {
@@ -74,19 +90,19 @@ keelback_ir::dialect! {
     /// Arithmetic on signless integers and floats, as in MLIR.
     "arith" => |dialect| dialect.constant(&CONSTANT).patterns(patterns::PATTERNS);
     /// An integer or float.
-    CONSTANT "constant" () => |op| op
+    CONSTANT "constant" () => |op| op.range(range::constant)
         .attrs(CONSTANT_ATTRS).results(Results::Given(Constraint::ANY)).is(Traits::PURE.union(Traits::CONSTANT))
         .custom_syntax(parse_constant, print_constant).verifier(verify_constant);
     /// Integer addition.
-    ADDI "addi" (lhs: INT, rhs: INT) => |op| wrapping(op).is(COMMUTATIVE);
+    ADDI "addi" (lhs: INT, rhs: INT) => |op| wrapping(op, Meaning::Add).is(COMMUTATIVE);
     /// Integer subtraction.
-    SUBI "subi" (lhs: INT, rhs: INT) => |op| wrapping(op);
+    SUBI "subi" (lhs: INT, rhs: INT) => |op| wrapping(op, Meaning::Subtract);
     /// Integer multiplication.
-    MULI "muli" (lhs: INT, rhs: INT) => |op| wrapping(op).is(COMMUTATIVE);
+    MULI "muli" (lhs: INT, rhs: INT) => |op| wrapping(op, Meaning::Multiply).is(COMMUTATIVE);
     /// Signed division, rounding towards zero.
-    DIVSI "divsi" (lhs: INT, rhs: INT) => |op| exact(dividing(op));
+    DIVSI "divsi" (lhs: INT, rhs: INT) => |op| exact(dividing(op)).means(Meaning::Divide).range(range::divide);
     /// Unsigned division.
-    DIVUI "divui" (lhs: INT, rhs: INT) => |op| exact(dividing(op));
+    DIVUI "divui" (lhs: INT, rhs: INT) => |op| exact(dividing(op)).means(Meaning::Divide).range(range::divide);
     /// Signed division, rounding down.
     FLOORDIVSI "floordivsi" (lhs: INT, rhs: INT) => |op| dividing(op);
     /// Signed division, rounding up.
@@ -94,29 +110,29 @@ keelback_ir::dialect! {
     /// Unsigned division, rounding up.
     CEILDIVUI "ceildivui" (lhs: INT, rhs: INT) => |op| dividing(op);
     /// Signed remainder, with the sign of the dividend.
-    REMSI "remsi" (lhs: INT, rhs: INT) => |op| dividing(op);
+    REMSI "remsi" (lhs: INT, rhs: INT) => |op| dividing(op).means(Meaning::Remainder).range(range::modulo);
     /// Unsigned remainder.
-    REMUI "remui" (lhs: INT, rhs: INT) => |op| dividing(op);
+    REMUI "remui" (lhs: INT, rhs: INT) => |op| dividing(op).means(Meaning::Remainder).range(range::modulo);
     /// Bitwise and.
-    ANDI "andi" (lhs: INT, rhs: INT) => |op| total(op).is(COMMUTATIVE);
+    ANDI "andi" (lhs: INT, rhs: INT) => |op| bitwise(op, Meaning::And);
     /// Bitwise or.
-    ORI "ori" (lhs: INT, rhs: INT) => |op| total(op).is(COMMUTATIVE);
+    ORI "ori" (lhs: INT, rhs: INT) => |op| bitwise(op, Meaning::Or);
     /// Bitwise exclusive or.
-    XORI "xori" (lhs: INT, rhs: INT) => |op| total(op).is(COMMUTATIVE);
+    XORI "xori" (lhs: INT, rhs: INT) => |op| bitwise(op, Meaning::Xor);
     /// Shift left. A shift by the width or more is poison.
-    SHLI "shli" (lhs: INT, rhs: INT) => |op| wrapping(op);
+    SHLI "shli" (lhs: INT, rhs: INT) => |op| wrapping(op, Meaning::ShiftLeft);
     /// Shift right, copying the sign.
-    SHRSI "shrsi" (lhs: INT, rhs: INT) => |op| exact(total(op));
+    SHRSI "shrsi" (lhs: INT, rhs: INT) => |op| exact(total(op)).means(Meaning::ShiftRight).range(range::shift_right);
     /// Shift right, bringing in zeros.
-    SHRUI "shrui" (lhs: INT, rhs: INT) => |op| exact(total(op));
+    SHRUI "shrui" (lhs: INT, rhs: INT) => |op| exact(total(op)).means(Meaning::ShiftRight).range(range::shift_right);
     /// Signed maximum.
-    MAXSI "maxsi" (lhs: INT, rhs: INT) => |op| total(op).is(COMMUTATIVE);
+    MAXSI "maxsi" (lhs: INT, rhs: INT) => |op| extreme(op).means(Meaning::Max);
     /// Unsigned maximum.
-    MAXUI "maxui" (lhs: INT, rhs: INT) => |op| total(op).is(COMMUTATIVE);
+    MAXUI "maxui" (lhs: INT, rhs: INT) => |op| extreme(op);
     /// Signed minimum.
-    MINSI "minsi" (lhs: INT, rhs: INT) => |op| total(op).is(COMMUTATIVE);
+    MINSI "minsi" (lhs: INT, rhs: INT) => |op| extreme(op).means(Meaning::Min);
     /// Unsigned minimum.
-    MINUI "minui" (lhs: INT, rhs: INT) => |op| total(op).is(COMMUTATIVE);
+    MINUI "minui" (lhs: INT, rhs: INT) => |op| extreme(op);
     /// Float addition.
     ADDF "addf" (lhs: FLOAT, rhs: FLOAT) => |op| float_binary(op).is(COMMUTATIVE);
     /// Float subtraction.
@@ -124,9 +140,9 @@ keelback_ir::dialect! {
     /// Float multiplication.
     MULF "mulf" (lhs: FLOAT, rhs: FLOAT) => |op| float_binary(op).is(COMMUTATIVE);
     /// Float division.
-    DIVF "divf" (lhs: FLOAT, rhs: FLOAT) => |op| float_binary(op);
+    DIVF "divf" (lhs: FLOAT, rhs: FLOAT) => |op| float_binary(op).cost(10);
     /// Float remainder, as C's `fmod`.
-    REMF "remf" (lhs: FLOAT, rhs: FLOAT) => |op| float_binary(op);
+    REMF "remf" (lhs: FLOAT, rhs: FLOAT) => |op| float_binary(op).cost(30);
     /// The greater operand; a NaN is ignored.
     MAXNUMF "maxnumf" (lhs: FLOAT, rhs: FLOAT) => |op| float_binary(op).is(COMMUTATIVE);
     /// The lesser operand; a NaN is ignored.
@@ -138,7 +154,7 @@ keelback_ir::dialect! {
     /// Float negation.
     NEGF "negf" (operand: FLOAT) => |op| on_floats(op, "$operand $fastmath attr-dict : type(results)").folder(fold::negf);
     /// Compares integers.
-    CMPI "cmpi" (lhs: INT, rhs: INT) => |op| op
+    CMPI "cmpi" (lhs: INT, rhs: INT) => |op| op.means(Meaning::Compare).range(range::compare)
         .attrs(CMPI_ATTRS).results(Results::Fixed(&[Type::I1])).is(Traits::PURE)
         .syntax("$predicate, $lhs, $rhs attr-dict : type($lhs)").folder(fold::cmpi).verifier(verify_comparison);
     /// Compares floats. A predicate with `o` is false if either is NaN, and one with `u` is true.
@@ -146,16 +162,16 @@ keelback_ir::dialect! {
         .attrs(CMPF_ATTRS).results(Results::Fixed(&[Type::I1])).is(Traits::PURE)
         .syntax("$predicate, $lhs, $rhs $fastmath attr-dict : type($lhs)").folder(fold::cmpf).verifier(verify_comparison);
     /// One of two values.
-    SELECT "select" (condition: Constraint::I1, then: Constraint::ANY, otherwise: Constraint::ANY) => |op| op
+    SELECT "select" (condition: Constraint::I1, then: Constraint::ANY, otherwise: Constraint::ANY) => |op| op.means(Meaning::Select)
         .results(Results::Like(1)).is(Traits::PURE)
         .syntax("$condition, $then, $otherwise attr-dict : type(results)").custom_syntax(parse_select, print_select)
         .folder(fold::select).verifier(verify_comparison);
     /// Widens an integer, copying the sign.
-    EXTSI "extsi" (value: INT) => |op| cast(op, INT);
+    EXTSI "extsi" (value: INT) => |op| int_cast(op, Meaning::SignExtend);
     /// Widens an integer with zeros.
-    EXTUI "extui" (value: INT) => |op| cast(op, INT);
+    EXTUI "extui" (value: INT) => |op| int_cast(op, Meaning::ZeroExtend);
     /// Keeps an integer's low bits.
-    TRUNCI "trunci" (value: INT) => |op| cast(op, INT)
+    TRUNCI "trunci" (value: INT) => |op| int_cast(op, Meaning::Truncate)
         .attrs(OVERFLOW_ATTRS).syntax("$value $overflowFlags attr-dict : type($value) to type(results)");
     /// Converts between `index` and a signed integer.
     INDEX_CAST "index_cast" (value: INT) => |op| cast(op, INT);

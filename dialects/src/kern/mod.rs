@@ -3,10 +3,13 @@
 //! Scalars are signless, as upstream's are, so the ops and array types that care say whether they are unsigned.
 //! Tuples, complex numbers and optionals are spread over several values ([`Ty::parts`]) and need no ops.
 
+mod attributes;
+mod range;
 mod simplify;
 mod verify;
 
-use keelback_ir::{AttrDef, AttrKind, Constraint, Module, Op, OpDef, Results, Traits, Type, TypeDef};
+use keelback_ir::{AttrDef, AttrKind, Constraint, Meaning, Module, Op, OpDef, Range, Results, Traits, Type, TypeDef};
+pub use range::{is_unsigned, plain_step};
 
 use crate::{ArrayTy, Signature, Ty};
 
@@ -92,55 +95,56 @@ const fn measure(op: OpDef) -> OpDef {
 
 const fn python_division(op: OpDef) -> OpDef {
     let op = op.attrs(UNSIGNED).results(Results::Like(0)).is(Traits::PURE.union(Traits::SAME_TYPE));
-    op.syntax("$unsigned $lhs, $rhs attr-dict : type(results)").folder(simplify::fold_division)
+    op.syntax("$unsigned $lhs, $rhs attr-dict : type(results)").folder(simplify::fold_division).cost(10)
 }
 
 keelback_ir::dialect! {
     /// Typed kernels: arrays, memory, threads, and the integer operations that Python defines differently from C.
-    "kern" => |dialect| dialect.types(TYPES).patterns(simplify::PATTERNS).constant(&crate::arith::CONSTANT);
+    "kern" => |dialect| dialect
+        .types(TYPES).op_attrs(attributes::ATTRIBUTES).patterns(simplify::PATTERNS).constant(&crate::arith::CONSTANT);
 
     /// Makes an array of an address and extents, followed by strides in bytes if its layout is A.
-    VIEW "view" (data: ADDRESS_OPERAND, sizes: I64.many()) => |op| op
+    VIEW "view" (data: ADDRESS_OPERAND, sizes: I64.many()) => |op| op.is(Traits::VIEW).cost(0)
         .results(Results::Given(ARRAY)).is(Traits::PURE)
         .syntax("$data[$sizes] attr-dict : type(results)").verifier(verify::view);
     /// An array's extent along an axis.
-    DIM "dim" (array: ARRAY) => |op| measure(op).folder(simplify::fold_dim);
+    DIM "dim" (array: ARRAY) => |op| measure(op).cost(0).folder(simplify::fold_dim);
     /// An array's stride along an axis, in bytes.
     STRIDE "stride" (array: ARRAY) => |op| measure(op).folder(simplify::fold_stride);
     /// The address of an array's first element.
-    DATA "data" (array: ARRAY) => |op| op
+    DATA "data" (array: ARRAY) => |op| op.is(Traits::VIEW).cost(0)
         .results(GIVES_POINTER).is(Traits::PURE).syntax("$array").folder(simplify::fold_data);
     /// Adds the extent to an index that is negative.
-    WRAP "wrap" (index: I64, extent: I64) => |op| op
+    WRAP "wrap" (index: I64, extent: I64) => |op| op.range(range::wrap)
         .results(GIVES_I64).is(Traits::PURE).syntax("$index, $extent").folder(simplify::fold_wrap);
     /// The address of an element, which need not exist. No op wraps its indices.
-    ADDRESS "address" (array: ARRAY, indices: I64.many()) => |op| op
+    ADDRESS "address" (array: ARRAY, indices: I64.many()) => |op| op.is(Traits::VIEW.union(Traits::INDEXED))
         .results(GIVES_POINTER).is(Traits::PURE).syntax("$array[$indices]").verifier(verify::indices);
     /// False only if two arrays are known to lie in different allocations. `resolve-overlaps` makes it a constant.
     MAY_OVERLAP "may_overlap" (lhs: ARRAY, rhs: ARRAY) => |op| op
         .results(Results::Fixed(&[Type::I1])).is(Traits::PURE).syntax("$lhs, $rhs");
     /// An address so many bytes further on.
-    OFFSET "offset" (address: ADDRESS_OPERAND, bytes: I64) => |op| op
+    OFFSET "offset" (address: ADDRESS_OPERAND, bytes: I64) => |op| op.is(Traits::VIEW)
         .results(GIVES_POINTER).is(Traits::PURE).syntax("$address, $bytes").folder(simplify::fold_offset);
     /// An address as an integer, or the reverse.
     ADDRESS_CAST "address_cast" (value: ANY) => |op| op
         .results(Results::Given(ANY)).is(Traits::PURE)
         .syntax("$value attr-dict : type($value) to type(results)").verifier(verify::address_cast);
     /// Reads an element, or one `part` of a complex or vector element. A boolean is any byte but zero.
-    LOAD "load" (array: ARRAY, indices: I64.many()) => |op| op
-        .attrs(PART).results(ELEMENT).is(Traits::READS)
+    LOAD "load" (array: ARRAY, indices: I64.many()) => |op| op.is(Traits::INDEXED).reads(0)
+        .attrs(PART).results(ELEMENT)
         .syntax("$array[$indices] {?part $part} attr-dict : type(results)").verifier(verify::access);
     /// Writes an element, or one `part` of a complex or vector element.
-    STORE "store" (array: ARRAY, indices: I64.many(), value: ANY) => |op| op
+    STORE "store" (array: ARRAY, indices: I64.many(), value: ANY) => |op| op.is(Traits::INDEXED).writes(0)
         .attrs(PART).syntax("$array[$indices] {?part $part} = $value attr-dict : type($value)").verifier(verify::access);
     /// Updates an element atomically and gives its old value. The array's dtype says whether it is unsigned.
     /// On floats, `max` and `min` store only if the comparison holds, so a NaN stays and is never stored;
     /// `nanmax` and `nanmin` also replace a NaN. `inc` and `dec` wrap at the value, as CUDA's do.
-    ATOMIC "atomic" (array: ARRAY, indices: I64.many(), value: ANY) => |op| op
+    ATOMIC "atomic" (array: ARRAY, indices: I64.many(), value: ANY) => |op| op.is(Traits::INDEXED).updates_atomically(0)
         .attrs(ATOMIC_ATTRS).results(ELEMENT)
         .syntax("$kind $array[$indices], $value attr-dict : type(results)").verifier(verify::atomic);
     /// Atomically stores `value` if an integer element equals `expected`, and gives its old value.
-    COMPARE_AND_SWAP "compare_and_swap" (array: ARRAY, indices: I64.many(), expected: INT, value: INT) => |op| op
+    COMPARE_AND_SWAP "compare_and_swap" (array: ARRAY, indices: I64.many(), expected: INT, value: INT) => |op| op.is(Traits::INDEXED).updates_atomically(0)
         .results(ELEMENT).syntax("$array[$indices], $expected, $value attr-dict : type(results)").verifier(verify::access);
 
     /// Memory that each block has its own of, that holds constant `bytes`, or that is global and starts as zeros.
@@ -152,19 +156,19 @@ keelback_ir::dialect! {
         .attrs(GLOBAL_NAME).results(GIVES_POINTER).is(Traits::PURE).syntax("$global").verifier(verify::address_of);
     /// Memory of the thread's own, filled with zeros each time that the op runs. After `separate-locals` it may be the
     /// same memory each time, and lasts only until its function returns.
-    LOCAL "local" () => |op| op
+    LOCAL "local" () => |op| op.fills_result()
         .attrs(LOCAL_ATTRS).results(GIVES_POINTER).syntax("size $size alignment $alignment").verifier(verify::storage);
     /// The address and size in bytes of the shared memory asked for at launch. It is aligned to 16 bytes or to `alignment`.
     DYNAMIC_SHARED "dynamic_shared" () => |op| op
         .attrs(&[ALIGNMENT]).results(Results::Fixed(&[POINTER, Type::I64])).is(Traits::PURE).syntax("alignment $alignment");
 
     /// Python's `//`. Dividing by zero, or the least integer by -1, gives 0.
-    FLOORDIV "floordiv" (lhs: INT, rhs: INT) => |op| python_division(op);
+    FLOORDIV "floordiv" (lhs: INT, rhs: INT) => |op| python_division(op).means(Meaning::Divide).range(range::floordiv);
     /// Python's `%`, whose result has the divisor's sign. A divisor of zero gives 0.
-    MOD "mod" (lhs: INT, rhs: INT) => |op| python_division(op);
+    MOD "mod" (lhs: INT, rhs: INT) => |op| python_division(op).means(Meaning::Remainder).range(range::modulo);
     /// The next value of a range's counter: `index + step`, or `stop` if that would overflow.
     /// `index` is known to lie before `stop`.
-    RANGE_NEXT "range_next" (index: I64, stop: I64, step: I64) => |op| op
+    RANGE_NEXT "range_next" (index: I64, stop: I64, step: I64) => |op| op.range(range::range_next)
         .attrs(UNSIGNED).results(GIVES_I64).is(Traits::PURE).syntax("$unsigned $index, $stop, $step");
     /// Rounds a float towards zero to an integer of 16 bits or more. As in PTX it saturates, and NaN gives 0 or the
     /// target's own marker.
@@ -172,7 +176,7 @@ keelback_ir::dialect! {
         .attrs(UNSIGNED).results(Results::Given(INT)).is(Traits::PURE)
         .syntax("$unsigned $value attr-dict : type($value) to type(results)").folder(simplify::fold_to_int);
     /// Calls a libdevice function, named without `__nv_`. What it writes through pointers follows its result.
-    LIBDEVICE "libdevice" (arguments: ANY.many()) => |op| op
+    LIBDEVICE "libdevice" (arguments: ANY.many()) => |op| op.cost(crate::math::LIBRARY_CALL)
         .attrs(LIBDEVICE_ATTRS).results(Results::Given(ANY.many())).is(Traits::PURE)
         .syntax("$name($arguments) attr-dict : signature").verifier(verify::libdevice);
     /// Inline PTX, with `$0` and up for the results and then the operands, and LLVM's constraint string.
@@ -181,9 +185,9 @@ keelback_ir::dialect! {
         .syntax("$code, $constraints($arguments) attr-dict : signature");
 
     /// One coordinate of the thread's place in the launch.
-    POSITION "position" () => |op| op.attrs(POSITION_ATTRS).results(GIVES_I32).is(Traits::PURE).syntax("$kind $axis");
+    POSITION "position" () => |op| op.cost(0).attrs(POSITION_ATTRS).results(GIVES_I32).is(Traits::PURE).syntax("$kind $axis");
     /// The thread's place in its warp.
-    LANE_ID "lane_id" () => |op| op.results(GIVES_I32).is(Traits::PURE).syntax("");
+    LANE_ID "lane_id" () => |op| op.range(|_, _, _| Some(Range::new(0, 31))).results(GIVES_I32).is(Traits::PURE).syntax("");
     /// Waits for all threads of the block that have not returned.
     BARRIER "barrier" () => |op| op.is(Traits::CONVERGENT).syntax("");
     /// A barrier that gives the count of true predicates, or 1 or 0 for whether all or any are true.
@@ -213,7 +217,7 @@ keelback_ir::dialect! {
     SLEEP "sleep" (nanoseconds: I32) => |op| op.syntax("$nanoseconds");
 
     /// Prints as C's `printf`, with `%lld` and `%llu` for an `i64`, `%f` for an `f64`, `%s` for an address, and `%%`.
-    PRINT "print" (arguments: ANY.many()) => |op| op
+    PRINT "print" (arguments: ANY.many()) => |op| op.cost(crate::math::LIBRARY_CALL)
         .attrs(PRINT_ATTRS).syntax("$format attr-dict {?($arguments : type($arguments))}");
     /// Tells debuggers that a variable now holds a value of this `!py.type`. A parameter has its number from 1 as `argument`,
     /// and a variable of an enclosing function has the count of inlined calls in between as `depth`.
@@ -221,7 +225,8 @@ keelback_ir::dialect! {
         .attrs(MARK_ATTRS).syntax("$name $type attr-dict {?($parts : type($parts))}").verifier(verify::mark);
     /// Ends the thread, from any depth of calls, and reports the `#py.exception` to the host. With `always`, each launch
     /// waits for that, as under `kern.debug`. The `details` replace each `{}` in its message.
-    RAISE "raise" (details: I64.many()) => |op| op.attrs(RAISE_ATTRS).is(Traits::TERMINATOR).syntax("$exception {?($details)}");
+    RAISE "raise" (details: I64.many()) => |op| op
+        .attrs(RAISE_ATTRS).is(Traits::TERMINATOR.union(Traits::EXITS)).syntax("$exception {?($details)}");
 }
 
 /// The type of the array that is an op's first operand.

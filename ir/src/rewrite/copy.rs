@@ -18,6 +18,10 @@ impl Mapping {
         self.values.insert(old, new);
     }
 
+    pub fn map_values(&mut self, old: &[Value], new: &[Value]) {
+        self.values.extend(old.iter().copied().zip(new.iter().copied()));
+    }
+
     pub fn map_block(&mut self, old: Block, new: Block) {
         self.blocks.insert(old, new);
     }
@@ -30,7 +34,7 @@ impl Mapping {
         self.blocks.get(&old).copied().unwrap_or(old)
     }
 
-    fn values(&self, old: &[Value]) -> SmallVec<[Value; 6]> {
+    pub fn values(&self, old: &[Value]) -> SmallVec<[Value; 6]> {
         old.iter().map(|&value| self.value(value)).collect()
     }
 }
@@ -78,8 +82,8 @@ impl Rewriter<'_> {
                 copied.push((op, self.copy_op(op, mapping)));
             }
         }
-        // A use may stand before its definition in the text.
-        for (op, copy) in copied {
+        // Among several blocks, a use may stand before its definition in the text.
+        for (op, copy) in copied.into_iter().filter(|_| blocks.len() > 1) {
             let inner = self.walk(op).into_iter().zip(self.walk(copy));
             for (op, copy) in std::iter::once((op, copy)).chain(inner) {
                 for at in 0..self.all_operands(op).len() {

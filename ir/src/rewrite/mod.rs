@@ -91,14 +91,12 @@ impl<'m> Rewriter<'m> {
 
     /// Starts or stops keeping events for [`Rewriter::take_events`], which is how a worklist is fed.
     #[doc(hidden)]
-    #[doc(hidden)]
     pub fn keep_events(&mut self, keep: bool) {
         self.journal = keep.then(Vec::new);
     }
 
     /// Moves the events kept since the last call to the end of `into`.
     #[inline]
-    #[doc(hidden)]
     #[doc(hidden)]
     pub fn take_events(&mut self, into: &mut Vec<Event>) {
         if let Some(journal) = &mut self.journal {
@@ -267,6 +265,28 @@ impl<'m> Rewriter<'m> {
         let range = 0..self.operands(op).len();
         self.release_operands(op, range.clone());
         self.module.splice_operands(op, range, values);
+        self.notify(Event::Modified(op));
+    }
+
+    /// Adds an operand after the op's own.
+    pub fn append_operand(&mut self, op: Op, value: Value) {
+        let end = self.operands(op).len();
+        self.module.splice_operands(op, end..end, &[value]);
+        self.notify(Event::Modified(op));
+    }
+
+    /// Adds a result, to an op whose regions the caller makes give one more.
+    pub fn add_result(&mut self, op: Op, ty: Type) -> Value {
+        let result = self.new_unnamed_value(ty, Definition::Result(op), self.block_of(op));
+        self.module.ops[op.index()].results.push(result);
+        self.notify(Event::Modified(op));
+        result
+    }
+
+    /// Keeps the results at the positions that `keep` accepts. The others must lose their uses.
+    pub fn retain_results(&mut self, op: Op, keep: impl Fn(usize) -> bool) {
+        let mut positions = 0..;
+        self.module.ops[op.index()].results.retain(|_| positions.next().is_some_and(&keep));
         self.notify(Event::Modified(op));
     }
 

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::parser::{Parser, UNSTATED};
 use crate::intern::intern;
 use crate::rewrite::infer_results;
-use crate::{Attr, AttrKind, Block, Diagnostic, Op, OpDef, Result, Type, Value};
+use crate::{Attr, AttrKind, Block, Diagnostic, Op, OpDef, Position, Result, Traits, Type, Value};
 
 /// How generic form divides operands among successors.
 pub(super) const SEGMENTS: &str = "operandSegmentSizes";
@@ -20,6 +20,10 @@ pub struct Argument {
 impl Argument {
     pub fn ty(&self) -> Type {
         self.ty
+    }
+
+    pub fn set_type(&mut self, ty: Type) {
+        self.ty = ty;
     }
 }
 
@@ -134,6 +138,16 @@ impl<'p, 's> OpParser<'p, 's> {
         self.parser.argument()
     }
 
+    /// `%name`, whose type the caller sets.
+    pub fn untyped_argument(&mut self) -> Result<Argument> {
+        self.parser.untyped_argument()
+    }
+
+    /// One type, or any number in parentheses.
+    pub fn result_types(&mut self) -> Result<Vec<Type>> {
+        self.parser.result_types()
+    }
+
     /// Skips a `loc(...)` on something that keeps none.
     pub fn skip_loc(&mut self) -> Result<()> {
         self.parser.trailing_loc().map(drop)
@@ -202,6 +216,10 @@ impl<'p, 's> OpParser<'p, 's> {
         self.results.get_or_insert_default().push(ty);
     }
 
+    pub fn set_results(&mut self, types: &[Type]) {
+        self.results = Some(types.into());
+    }
+
     /// `^block(values : types)`, which follows all of the op's own operands.
     pub fn successor(&mut self) -> Result<()> {
         let block = self.parser.block()?;
@@ -222,6 +240,21 @@ impl<'p, 's> OpParser<'p, 's> {
     /// `{ blocks }`, with `arguments` for the entry block.
     pub fn region(&mut self, arguments: Vec<Argument>) -> Result<()> {
         self.parser.region(self.op, arguments)
+    }
+
+    /// As [`OpParser::region`], for one block whose `terminator` may be left out if it has no operands.
+    pub fn region_ending_in(&mut self, arguments: Vec<Argument>, terminator: &'static OpDef) -> Result<()> {
+        self.region(arguments)?;
+        let module = &mut self.parser.module;
+        let region = *module.regions(self.op).last().expect("it was just read");
+        let last = module.blocks(region).last();
+        let block = last.unwrap_or_else(|| module.append_new_block(region));
+        let ends = |last| module.has(last, Traits::TERMINATOR) && !module.has(last, Traits::EXITS);
+        if !module.last_op(block).is_some_and(ends) {
+            let end = module.new_op(terminator, module.loc(self.op).clone());
+            module.link_op(end, Position::End(block));
+        }
+        Ok(())
     }
 
     pub fn add_empty_region(&mut self) {

@@ -284,11 +284,16 @@ impl<'s> Parser<'s> {
     }
 
     /// `%name: type`
-    pub(super) fn argument(&mut self) -> Result<Argument> {
+    pub(super) fn untyped_argument(&mut self) -> Result<Argument> {
         let start = self.cursor.offset();
         let name = start..start + self.cursor.signed_name(b'%', "an argument name")?.len();
+        Ok(Argument { name, ty: UNSTATED, carried_name: None })
+    }
+
+    pub(super) fn argument(&mut self) -> Result<Argument> {
+        let argument = self.untyped_argument()?;
         self.cursor.expect(":")?;
-        Ok(Argument { name, ty: self.ty()?, carried_name: None })
+        Ok(Argument { ty: self.ty()?, ..argument })
     }
 
     fn add_arguments(&mut self, block: Block, arguments: Vec<Argument>) -> Result<()> {

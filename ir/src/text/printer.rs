@@ -272,6 +272,19 @@ impl<'m> Printer<'m> {
         self.text("}");
     }
 
+    /// `{ ops }` of one block, whose terminator is left out if nothing but its name would be written.
+    pub fn region_without_bare_end(&mut self, region: Region) {
+        let (module, locations) = (self.module, self.options.locations);
+        let is_bare = |op| module.next_op(op).is_none() && module.operands(op).len() + module.attrs(op).len() == 0;
+        self.text("{\n");
+        self.indent += 1;
+        let ops = module.blocks(region).flat_map(|block| module.ops(block));
+        ops.filter(|&op| locations || !is_bare(op)).for_each(|op| self.op(op));
+        self.indent -= 1;
+        self.start_line();
+        self.text("}");
+    }
+
     fn block(&mut self, block: Block, header: bool) {
         let (module, arguments) = (self.module, self.module.arguments(block));
         if header {

@@ -1,6 +1,6 @@
 use std::hash::{Hash, Hasher};
 
-use keelback_ir::{Dominance, Module, Op, Region, Result, Rewriter, Traits, Value};
+use keelback_ir::{Block, Dominance, Module, Op, Region, Result, Rewriter, Traits, Value};
 use rustc_hash::{FxHashMap, FxHasher};
 use smallvec::SmallVec;
 
@@ -15,58 +15,72 @@ crate::pass! {
 
 impl Pass for Cse {
     fn run(&self, ir: &mut Rewriter, op: Op, cx: &mut Context) -> Result<()> {
-        let mut known = FxHashMap::default();
-        let mut replaced = 0;
+        let mut merger = Merger::default();
         for region in regions_within(ir, op) {
-            known.clear();
-            replaced += merge_equal_ops(ir, region, &mut known);
+            if ir.owner(region) == op || !ir.is_structured(ir.owner(region)) {
+                merger.region(ir, region);
+            }
         }
-        cx.count("ops replaced", replaced);
+        cx.count("ops replaced", merger.replaced);
         cx.preserve::<Dominance>();
         Ok(())
     }
 }
 
-/// `known` has the last op with each hash, and for a read, the number of effects and blocks before it.
-fn merge_equal_ops(ir: &mut Rewriter, region: Region, known: &mut FxHashMap<u64, (Op, u32)>) -> usize {
-    let dominance = ir.blocks(region).nth(1).map(|_| Dominance::new(ir, region));
-    let mut blocks: Vec<_> = ir.blocks(region).take(1).collect();
-    let (mut effects, mut replaced, mut kept) = (0, 0, vec![]);
-    // In the tree's preorder, an op that does not dominate this one will dominate no later one either.
-    while let Some(block) = blocks.pop() {
-        blocks.extend(dominance.iter().flat_map(|tree| tree.children(block).iter().rev()));
-        effects += 1;
+#[derive(Default)]
+struct Merger {
+    /// The last op with each hash, and for a read, the number of effects and blocks before it.
+    known: FxHashMap<u64, (Op, u32)>,
+    effects: u32,
+    replaced: usize,
+    kept: Vec<Op>,
+}
+
+impl Merger {
+    fn region(&mut self, ir: &mut Rewriter, region: Region) {
+        self.known.clear();
+        let dominance = Dominance::new(ir, region);
+        let mut blocks: Vec<_> = ir.blocks(region).take(1).collect();
+        // In the tree's preorder, an op that does not dominate this one will dominate no later one either.
+        while let Some(block) = blocks.pop() {
+            blocks.extend(dominance.children(block).iter().rev());
+            self.block(ir, &dominance, block);
+        }
+        while let Some(op) = self.kept.pop() {
+            if ir.is_dead(op) {
+                ir.erase(op);
+            }
+        }
+    }
+
+    fn block(&mut self, ir: &mut Rewriter, dominance: &Dominance, block: Block) {
+        self.effects += 1;
         let mut next = ir.ops(block).next();
         while let Some(op) = next {
             next = ir.next_op(op);
             let def = ir.def(op);
+            if ir.is_structured(op) {
+                ir.blocks_of(op).collect::<Vec<_>>().into_iter().for_each(|inner| self.block(ir, dominance, inner));
+            }
             if !def.is_removable() || def.has(Traits::CONVERGENT) || !ir.regions(op).is_empty() {
-                effects += 1;
+                self.effects += 1;
                 continue;
             }
-            kept.push(op);
+            self.kept.push(op);
             if def.has(Traits::ALLOCATES) {
                 continue;
             }
-            let memory = if def.is_deterministic() { 0 } else { effects };
-            let entry = known.entry(hash(ir, op)).or_insert((op, memory));
-            let dominates = |earlier| dominance.as_ref().is_none_or(|tree| tree.dominates(ir.block_of(earlier), block));
+            let memory = if def.is_deterministic() { 0 } else { self.effects };
+            let entry = self.known.entry(hash(ir, op)).or_insert((op, memory));
+            let dominates = |earlier| ir.block_of(earlier) == block || dominance.dominates(ir.block_of(earlier), block);
             if entry.0 == op || entry.1 != memory || !dominates(entry.0) || !are_equal(ir, entry.0, op) {
                 *entry = (op, memory);
                 continue;
             }
             let results = SmallVec::<[Value; 4]>::from(ir.results(entry.0));
-            if ir.attempt("cse", op, |ir| ir.replace(op, results)).is_ok() {
-                replaced += 1;
-            }
+            self.replaced += usize::from(ir.attempt("cse", op, |ir| ir.replace(op, results)).is_ok());
         }
     }
-    for op in kept.into_iter().rev() {
-        if ir.is_dead(op) {
-            ir.erase(op);
-        }
-    }
-    replaced
 }
 
 fn ordered_operands(module: &Module, op: Op) -> SmallVec<[Value; 4]> {

@@ -13,6 +13,7 @@ pub(crate) use cfg::Pruner;
 pub use cfg::simplify_cfg;
 pub use cse::Cse;
 pub use dce::Dce;
+pub(crate) use dce::erase_dead_code;
 pub use inline::{Inline, inline_call};
 use keelback_ir::{Block, Module, Op, Region};
 pub use sccp::Sccp;

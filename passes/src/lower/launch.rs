@@ -1,7 +1,7 @@
 //! What the lowerings decide about a kernel, and its launcher must follow.
 
 use keelback_dialects::{Const, Signature};
-use keelback_ir::text::{ParseOptions, parse};
+use keelback_dialects::parse_attr;
 use keelback_ir::{Attr, Loc, Module, Rewriter, Source, Span};
 
 use crate::speed::Shape;
@@ -98,12 +98,6 @@ impl RaiseSite {
         let exception = Const::from_attr(exception)?;
         Some(RaiseSite { exception, loc, details: details.as_int()?.try_into().ok()? })
     }
-}
-
-pub(crate) fn parse_attr(text: &str) -> Option<Attr> {
-    let source = Source::new("<launch>", format!("module attributes {{{ATTRIBUTE} = {text}}} {{}}"));
-    let module = parse(&source, &keelback_dialects::registry().into(), &ParseOptions::default()).ok()?;
-    module.attr(module.root(), ATTRIBUTE).cloned()
 }
 
 impl LaunchInfo {

@@ -31,7 +31,6 @@ pub use debug::{DescribeScopes, LowerMarks};
 pub use integers::LowerIntegers;
 use keelback_dialects::kern;
 use keelback_ir::{Module, Op};
-pub(crate) use launch::parse_attr;
 pub use launch::{ERROR_HEADER_BYTES, ERROR_RECORD, LaunchInfo, RaiseSite};
 #[doc(hidden)]
 pub use math::LowerMath;

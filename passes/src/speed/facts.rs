@@ -120,7 +120,7 @@ impl FromStr for Facts {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Facts, String> {
-        let attr = crate::lower::parse_attr(text);
+        let attr = keelback_dialects::parse_attr(text);
         let (Some(Attr::Dict(entries)), Some(facts)) = (&attr, attr.as_ref().and_then(Facts::from_attr)) else {
             return Err("expected a dictionary, such as {arg0.dim0 = [0, 4096], small = [0], apart = [0]}".into());
         };

@@ -17,7 +17,9 @@ mod memory;
 mod narrow;
 mod overlaps;
 mod promote;
-mod range;
+mod range {
+    pub(super) use keelback_ir::{Range, Relation};
+}
 mod ranges;
 mod simplify_ranges;
 mod threads;
@@ -38,7 +40,7 @@ pub use memory::MarkArrays;
 pub use narrow::NarrowIntegers;
 pub use overlaps::ResolveOverlaps;
 pub use promote::PromoteCells;
-pub use range::Range;
+pub use keelback_ir::Range;
 pub use simplify_ranges::SimplifyRanges;
 pub use threads::{MergeThreads, SwapAxes};
 pub use unroll::UnrollLoops;

@@ -285,7 +285,7 @@ impl Ranges {
                 let all = Range::of_type(module.ty(argument));
                 let (down, up, zeros) = *self.widened.entry(argument).or_insert((false, false, 63));
                 let (least, most) = (if down { all } else { first }.least, if up { all } else { first }.most);
-                let guess = Range { least, most, zeros: first.zeros.min(zeros) };
+                let guess = Range::new(least, most).with_zeros(first.zeros.min(zeros));
                 self.defined.insert(argument, if round > MOST_ROUNDS { all } else { guess });
             }
             self.sweep(module, loops, Some(inner), false);
