@@ -6,7 +6,10 @@
 
 use crate::rewrite::infer_results;
 use crate::text::Separated;
-use crate::{AttrKind, Block, Definition, Diagnostic, Dominance, Module, Op, Region, Result, Results, Traits, Value, nearest_name};
+use crate::{
+    AttrKind, Block, Definition, Diagnostic, Dominance, Module, Op, Region, Result, Results, Traits, Value,
+    nearest_name,
+};
 
 /// Checks `op` and all inside it.
 pub fn verify(module: &Module, op: Op) -> Result<()> {

@@ -63,7 +63,11 @@ const fn int_cast(op: OpDef, meaning: Meaning) -> OpDef {
 }
 
 const fn wrapping(op: OpDef, meaning: Meaning) -> OpDef {
-    total(op).means(meaning).range(range::wrapping).attrs(OVERFLOW_ATTRS).syntax("$lhs, $rhs $overflowFlags attr-dict : type(results)")
+    total(op)
+        .means(meaning)
+        .range(range::wrapping)
+        .attrs(OVERFLOW_ATTRS)
+        .syntax("$lhs, $rhs $overflowFlags attr-dict : type(results)")
 }
 
 const fn exact(op: OpDef) -> OpDef {

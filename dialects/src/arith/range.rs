@@ -39,10 +39,7 @@ pub(super) fn shift_right(module: &Module, op: Op, operands: &[Range]) -> Option
         _ if module.is(op, &super::SHRUI) && !a.is_natural() => {
             (b.least > 0).then(|| Range::new(0, Range::of_type(ty).most >> (b.least - 1)))
         }
-        _ => Some(Range::new(
-            (a.least >> b.least).min(a.least >> b.most),
-            (a.most >> b.least).max(a.most >> b.most),
-        )),
+        _ => Some(Range::new((a.least >> b.least).min(a.least >> b.most), (a.most >> b.least).max(a.most >> b.most))),
     }
 }
 

@@ -120,7 +120,11 @@ pub fn inline_before(ir: &mut Rewriter, block: Block, op: Op, arguments: &[Value
 }
 
 fn for_induction(module: &Module, op: Op) -> Induction {
-    Induction::new(module.arguments(body(module, op))[0], module.first_operands(op), module.attr(op, UNSIGNED).is_some())
+    Induction::new(
+        module.arguments(body(module, op))[0],
+        module.first_operands(op),
+        module.attr(op, UNSIGNED).is_some(),
+    )
 }
 
 fn for_edges(module: &Module, op: Op) -> SmallVec<[RegionEdge; 4]> {

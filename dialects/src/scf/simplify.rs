@@ -53,7 +53,8 @@ pub fn constant_trip_count(module: &Module, op: Op) -> Option<u128> {
 }
 
 pub(super) fn fold_for(module: &Module, op: Op) -> Option<Folded> {
-    (module.results(op).len() == 1 && constant_trip_count(module, op) == Some(0)).then(|| Folded::Value(inits(module, op)[0]))
+    (module.results(op).len() == 1 && constant_trip_count(module, op) == Some(0))
+        .then(|| Folded::Value(inits(module, op)[0]))
 }
 
 fn if_on_constant(ir: &mut Rewriter, op: Op) -> Match {
@@ -115,7 +116,9 @@ fn for_few_iterations(ir: &mut Rewriter, op: Op) -> Match {
     let inits = inits(ir, op).to_vec();
     let values = match constant_trip_count(ir, op) {
         Some(0) => inits,
-        Some(1) if !exits(ir, body(ir, op)) => inline_before(ir, body(ir, op), op, &[&[ir.operand(op, 0)], &inits[..]].concat()),
+        Some(1) if !exits(ir, body(ir, op)) => {
+            inline_before(ir, body(ir, op), op, &[&[ir.operand(op, 0)], &inits[..]].concat())
+        }
         _ => return decline("it may run more than once"),
     };
     ir.replace(op, values)
@@ -141,7 +144,8 @@ fn while_invariant_value(ir: &mut Rewriter, op: Op) -> Match {
     let after = block(ir, op, 1).ok_or("it has no second region")?;
     let (passed, received) = (&yielded(ir, body(ir, op))[1..], ir.arguments(after));
     let outer = (0..passed.len()).filter(|&at| !ir.is_defined_in(passed[at], op));
-    let mut pairs: Vec<_> = outer.flat_map(|at| [(received[at], passed[at]), (ir.results(op)[at], passed[at])]).collect();
+    let mut pairs: Vec<_> =
+        outer.flat_map(|at| [(received[at], passed[at]), (ir.results(op)[at], passed[at])]).collect();
     for ((&argument, &init), &next) in carried(ir, op).iter().zip(inits(ir, op)).zip(yielded(ir, after)) {
         let comes_back = received.iter().zip(passed).any(|(&again, &value)| again == next && value == argument);
         pairs.extend((next == init || comes_back).then_some((argument, init)));

@@ -66,5 +66,9 @@ pub(super) fn yielding(module: &Module, op: Op) -> Result<(), String> {
 }
 
 pub(super) fn condition(module: &Module, op: Op) -> Result<(), String> {
-    module.parent_op(op).filter(|&parent| module.is(parent, &WHILE)).map(drop).ok_or("expects parent op 'scf.while'".into())
+    module
+        .parent_op(op)
+        .filter(|&parent| module.is(parent, &WHILE))
+        .map(drop)
+        .ok_or("expects parent op 'scf.while'".into())
 }

@@ -134,7 +134,8 @@ impl Module {
         let source = |edge: RegionEdge| {
             Some(Use { op: edge.from, position: (edge.first_operand + place(edge.inputs(self, owner))?) as u32 })
         };
-        self.is_structured(owner).then(|| self.region_edges(owner).into_iter().filter(|it| it.to == to).map(source).collect())?
+        self.is_structured(owner)
+            .then(|| self.region_edges(owner).into_iter().filter(|it| it.to == to).map(source).collect())?
     }
 
     /// The block arguments and results that an operand is passed to. None if its op computes with it.

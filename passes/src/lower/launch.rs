@@ -1,7 +1,7 @@
 //! What the lowerings decide about a kernel, and its launcher must follow.
 
-use keelback_dialects::{Const, Signature};
 use keelback_dialects::parse_attr;
+use keelback_dialects::{Const, Signature};
 use keelback_ir::{Attr, Loc, Module, Rewriter, Source, Span};
 
 use crate::speed::Shape;
