@@ -167,7 +167,9 @@ pub(crate) fn print_func(printer: &mut Printer, op: Op) {
     if module.attr(op, gpu::KERNEL).is_some() {
         printer.write(" kernel");
     }
-    let shown = ["sym_name", "function_type", "sym_visibility", "arg_attrs", "res_attrs", gpu::KERNEL];
+    let mut shown = vec!["sym_name", "function_type", "sym_visibility", "arg_attrs", "res_attrs", gpu::KERNEL];
+    // MLIR counts these from the syntax of a `gpu.func`, and refuses to be told again.
+    shown.extend(module.is(op, &gpu::FUNC).then_some("workgroup_attributions"));
     printer.attr_dict(op, " attributes ", &shown);
     if entry.is_some() {
         printer.write(" ");
@@ -208,6 +210,10 @@ fn verify_return(module: &Module, op: Op) -> Result<(), String> {
 fn verify_call(module: &Module, op: Op) -> Result<(), String> {
     let name = module.str_attr(op, "callee").unwrap_or_default();
     let ty = callee(module, op).and_then(|function| stated_type(module, function));
+    // An op that is not declared may be a table of symbols, in which we cannot look.
+    if ty.is_none() && module.ancestors(op).any(|outer| !module.def(outer).registered) {
+        return Ok(());
+    }
     let ty = ty.ok_or_else(|| format!("'{name}' does not reference a valid function"))?;
     same_types(module, module.operands(op), &ty.inputs, "operands", "the callee takes")?;
     same_types(module, module.results(op), &ty.results, "results", "the callee returns")

@@ -1,4 +1,4 @@
-//! Upstream's `math` dialect, on scalars.
+//! Upstream's `math` dialect.
 //!
 //! Only exact operations fold: the others must give what the target's library gives.
 
@@ -25,14 +25,14 @@ const fn binary(op: OpDef) -> OpDef {
 
 const fn on_bits(op: OpDef) -> OpDef {
     op.results(Results::Like(0))
-        .is(Traits::PURE.union(Traits::SAME_TYPE))
+        .is(arith::PURE.union(Traits::SAME_TYPE))
         .syntax("$operand attr-dict : type(results)")
         .folder(fold_bits)
         .range(range_of_bits)
 }
 
 const fn test(op: OpDef) -> OpDef {
-    let op = op.attrs(arith::FLOAT_ATTRS).results(Results::Fixed(&[Type::I1])).is(Traits::PURE);
+    let op = op.attrs(arith::FLOAT_ATTRS).results(Results::Fixed(&[Type::I1])).is(arith::PURE);
     op.syntax("$operand $fastmath attr-dict : type($operand)")
 }
 

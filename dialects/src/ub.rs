@@ -10,7 +10,7 @@ keelback_ir::dialect! {
     /// A value that nothing may depend on. It fills the results of a region op on paths that do not set them.
     POISON "poison" () => |op| op
         .attrs(POISON_ATTRS).results(Results::Given(Constraint::ANY)).is(Traits::PURE).cost(0)
-        .syntax("attr-dict : type(results)");
+        .syntax("attr-dict {?<$value>} : type(results)");
 }
 
 pub fn poison(rewriter: &mut Rewriter, ty: Type) -> Value {

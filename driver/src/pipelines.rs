@@ -88,6 +88,7 @@ fn speed() -> Vec<Row> {
 fn lowering() -> Vec<Row> {
     vec![
         required::<generic::SymbolDce>(Mlir),
+        required::<lower::ExpandUpstreamOps>(Mlir),
         required::<lower::LowerExternalCalls>(Mlir),
         required::<lower::LowerRaise>(Mlir),
         required::<lower::LowerAbi>(Mlir),
@@ -124,6 +125,7 @@ pub(crate) fn opencl() -> Vec<Row> {
     vec![
         optional::<speed::SimplifyRanges>(Typed),
         required::<generic::SymbolDce>(Mlir),
+        required::<lower::ExpandUpstreamOps>(Mlir),
         required::<keelback_opencl::InlineAll>(Mlir),
         required::<lower::LowerRaise>(Mlir),
         required::<lower::LowerAbi>(Mlir),

@@ -39,6 +39,9 @@ impl Stage {
         Stage::LtoIr,
     ];
 
+    /// The last one at which no lowering has run.
+    pub(crate) const BEFORE_LOWERING: Stage = Stage::ALL[Stage::Mlir as usize - 1];
+
     pub fn name(self) -> &'static str {
         ["py", "ssa", "typed", "mlir", "nvvm", "llvm", "ptx", "cubin", "ltoir"][self as usize]
     }

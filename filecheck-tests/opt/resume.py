@@ -4,8 +4,11 @@
 # RUN: keelback compile %s --emit typed -o %t.typed.mlir && keelback compile %t.typed.mlir | FileCheck %s
 # RUN: keelback compile %s --emit mlir -o %t.cuda.mlir && keelback compile %t.cuda.mlir | FileCheck %s
 # RUN: keelback compile %s --emit mlir --mlir-print-op-generic | keelback compile - | FileCheck %s
+# RUN: keelback compile %s --emit nvvm | keelback compile - | FileCheck %s
+# RUN: keelback compile %s --emit nvvm | keelback compile - --from nvvm | FileCheck %s
 # CHECK: .entry count
 # RUN: keelback compile %s --emit mlir --target cpu | keelback compile - | FileCheck %s --check-prefix=CPU
+# RUN: keelback compile %s --emit nvvm --target cpu | keelback compile - | FileCheck %s --check-prefix=CPU
 # CPU: .globl {{.*}}count
 # RUN: keelback compile %s --emit mlir --target opencl | keelback compile - | FileCheck %s --check-prefix=OPENCL
 # OPENCL: kernel void count
@@ -22,7 +25,6 @@
 # RUN: not keelback compile %t.cuda.mlir --emit typed 2>&1 | FileCheck %s --check-prefix=BACK
 # RUN: not keelback run %t.cuda.mlir --grid 1 --block 1 4 2>&1 | FileCheck %s --check-prefix=BACK
 # BACK: is at stage mlir, and this command needs {{.*}} or earlier
-# RUN: keelback compile %s --emit nvvm | not keelback compile - 2>&1 | FileCheck %s --check-prefix=LATE -DSTAGE=nvvm
 # RUN: keelback compile %s --emit llvm | not keelback compile - 2>&1 | FileCheck %s --check-prefix=LATE -DSTAGE=llvm
 # RUN: keelback compile %s --emit ptx | not keelback compile - 2>&1 | FileCheck %s --check-prefix=LATE -DSTAGE=ptx
 # LATE: this looks like stage [[STAGE]]

@@ -50,6 +50,8 @@ bitflags::bitflags! {
         const VIEW = 1 << 17;
         /// Its first operand is an array, and it reaches only the element that the next ones index.
         const INDEXED = 1 << 18;
+        /// In text it may also apply to each element of vectors and tensors; see [`OpDef::scalar_form`].
+        const ELEMENTWISE = 1 << 24;
     }
 }
 
@@ -204,6 +206,9 @@ pub struct OpDef {
     pub(crate) custom_syntax: Option<CustomSyntax>,
     pub(crate) verifier: Option<Verifier>,
     pub(crate) folder: Option<Folder>,
+    pub(crate) scalar_form: Option<&'static OpDef>,
+    /// If any number of successors may follow the fixed ones, the attribute that divides their arguments in generic form.
+    pub(crate) more_successors: Option<&'static str>,
     pub(crate) interfaces: Interfaces,
     pub(crate) format: OnceLock<Vec<Element>>,
 }
@@ -224,6 +229,8 @@ impl OpDef {
             custom_syntax: None,
             verifier: None,
             folder: None,
+            scalar_form: None,
+            more_successors: None,
             interfaces: Interfaces::NONE,
             format: OnceLock::new(),
         }
@@ -247,6 +254,12 @@ impl OpDef {
 
     pub const fn successors(mut self, count: usize) -> OpDef {
         self.successors = count;
+        self.is(Traits::TERMINATOR)
+    }
+
+    /// Lets any number of successors follow. In generic form, the attribute `segments` counts the arguments of each.
+    pub const fn more_successors(mut self, segments: &'static str) -> OpDef {
+        self.more_successors = Some(segments);
         self.is(Traits::TERMINATOR)
     }
 

@@ -12,6 +12,7 @@ mod declare;
 mod diagnostic;
 mod dominance;
 mod interface;
+mod elementwise;
 mod intern;
 mod label;
 mod location;

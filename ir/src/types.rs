@@ -9,6 +9,9 @@ use std::sync::OnceLock;
 use crate::intern::Interner;
 use crate::text::Separated;
 
+/// MLIR allows wider ones, on which LLVM can take hours.
+pub(crate) const WIDEST_INT: u32 = 4096;
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Type {
@@ -67,6 +70,23 @@ impl Type {
     pub fn plain(name: &str) -> Type {
         static TYPES: Interner<String, &'static str> = Interner::new();
         Type::Plain(TYPES.get(name, || Box::new(crate::intern::intern(name))))
+    }
+
+    /// One of MLIR's own types that is a single word. A number that we do not compute with is kept by its name.
+    pub(crate) fn builtin(word: &str) -> Option<Type> {
+        let width = |prefix| word.strip_prefix(prefix)?.parse::<u32>().ok();
+        Some(match word {
+            "f32" => Type::F32,
+            "f64" => Type::F64,
+            "f16" => Type::F16,
+            "bf16" => Type::BF16,
+            "index" => Type::Index,
+            _ if let Some(bits @ 1..=WIDEST_INT) = width("i") => Type::Int(bits),
+            _ if width("i").or(width("si")).or(width("ui")).is_some() => Type::plain(word),
+            "none" | "f80" | "f128" | "tf32" => Type::plain(word),
+            _ if ["f8E", "f6E", "f4E"].iter().any(|prefix| word.starts_with(prefix)) => Type::plain(word),
+            _ => return None,
+        })
     }
 
     /// The type spelled `name<body>`.

@@ -28,6 +28,8 @@ struct OpenRegion {
     region: Region,
     block: Block,
     dominance: Option<Dominance>,
+    /// Its ops may stand in any order, as MLIR has it for a module and for the one block of an op that it does not know.
+    is_graph: bool,
 }
 
 impl Verifier<'_> {
@@ -67,6 +69,7 @@ impl Verifier<'_> {
                 let reachable = open.dominance.as_ref().is_none_or(|tree| tree.is_reachable(open.block));
                 let dominates = if block == open.block {
                     !reachable
+                        || open.is_graph
                         || module
                             .producer(value)
                             .is_none_or(|op| self.seen[op.index() / 64] >> (op.index() % 64) & 1 == 1)
@@ -120,6 +123,7 @@ impl Verifier<'_> {
             region,
             block: entry,
             dominance: several.then(|| Dominance::new(module, region)),
+            is_graph: !needs_terminator,
         });
         for block in module.blocks(region) {
             self.regions.last_mut().expect("just pushed").block = block;
@@ -188,8 +192,9 @@ pub(crate) fn declared(module: &Module, op: Op) -> Result<(), String> {
         let more = if variadic { " or more" } else { "" };
         return Err(format!("expected {least}{more} operands, but found {}", operands.len()));
     }
+    let most_successors = if def.more_successors.is_some() { def.successors } else { usize::MAX };
     for (what, expected, found) in [
-        ("successors", def.successors, module.successors(op).len()),
+        ("successors", def.successors, module.successors(op).len().min(most_successors)),
         ("regions", def.regions, module.regions(op).len()),
     ] {
         if expected != found {
@@ -237,5 +242,6 @@ pub(crate) fn declared(module: &Module, op: Op) -> Result<(), String> {
             _ => {}
         }
     }
+    def.scalar_form.map_or(Ok(()), |scalar_form| crate::elementwise::verify(module, op, scalar_form))?;
     def.verifier.map_or(Ok(()), |verifier| verifier(module, op))
 }

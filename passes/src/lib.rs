@@ -62,6 +62,7 @@ pub fn registry() -> PassRegistry {
         Step::of::<memory::FenceWaits>(),
         Step::of::<memory::SeparateLocals>(),
         Step::of::<lower::DescribeScopes>(),
+        Step::of::<lower::ExpandUpstreamOps>(),
         Step::of::<lower::LowerAbi>(),
         Step::of::<lower::LowerArrays>(),
         Step::of::<lower::LowerAtomics>(),

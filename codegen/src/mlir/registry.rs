@@ -29,6 +29,7 @@ pub static PASSES: &[UpstreamPass] = &[
     pass("arith-expand", "Expands arith ops that LLVM lacks", sys::mlirRegisterArithArithExpandOpsPass),
     pass("arith-unsigned-when-equivalent", "Uses unsigned ops where no value is negative", sys::mlirRegisterArithArithUnsignedWhenEquivalentPass),
     pass("canonicalize", "Applies every op's folds and canonical forms", sys::mlirRegisterTransformsCanonicalizer),
+    pass("control-flow-sink", "Moves ops into the one branch that uses them", sys::mlirRegisterTransformsControlFlowSink),
     pass("convert-arith-to-llvm", "Converts arith to the llvm dialect", sys::mlirRegisterConversionArithToLLVMConversionPass),
     pass("convert-cf-to-llvm", "Converts cf to the llvm dialect", sys::mlirRegisterConversionConvertControlFlowToLLVMPass),
     pass("convert-func-to-llvm", "Converts func to the llvm dialect", sys::mlirRegisterConversionConvertFuncToLLVMPass),
@@ -50,6 +51,7 @@ pub static PASSES: &[UpstreamPass] = &[
     pass("sroa", "Splits aggregate memory slots", sys::mlirRegisterTransformsSROA),
     pass("strip-debuginfo", "Removes all locations", sys::mlirRegisterTransformsStripDebugInfo),
     pass("symbol-dce", "Removes unused private symbols", sys::mlirRegisterTransformsSymbolDCE),
+    pass("symbol-privatize", "Makes symbols private", sys::mlirRegisterTransformsSymbolPrivatize),
 ];
 
 /// Declares C++ functions that take a `DialectRegistry &`, and a function that calls them all. The C API offers these
@@ -88,15 +90,19 @@ pub(super) fn new_context() -> Context {
     REGISTER_PASSES.call_once(|| PASSES.iter().for_each(|pass| unsafe { (pass.register)() }));
     let registry = DialectRegistry::new();
     for dialect in [
+        sys::mlirGetDialectHandle__affine__,
         sys::mlirGetDialectHandle__arith__,
         sys::mlirGetDialectHandle__cf__,
         sys::mlirGetDialectHandle__func__,
         sys::mlirGetDialectHandle__gpu__,
         sys::mlirGetDialectHandle__llvm__,
         sys::mlirGetDialectHandle__math__,
+        sys::mlirGetDialectHandle__memref__,
         sys::mlirGetDialectHandle__nvvm__,
         sys::mlirGetDialectHandle__scf__,
+        sys::mlirGetDialectHandle__tensor__,
         sys::mlirGetDialectHandle__ub__,
+        sys::mlirGetDialectHandle__vector__,
     ] {
         // SAFETY: handles are static, and the registry is alive.
         unsafe { sys::mlirDialectHandleInsertDialect(dialect(), registry.to_raw()) };

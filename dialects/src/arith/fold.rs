@@ -2,7 +2,7 @@
 
 use keelback_ir::{Attr, FloatKind, Folded, Module, Op, OpDef, Traits, Type, Value};
 
-use super::{ADDI, ANDI, BITCAST, CMPI, EXTF, EXTSI, EXTUI, INDEX_CAST, NEGF, ORI, SUBI, XORI, predicate};
+use super::{ADDI, ANDI, BITCAST, CMPI, EXTF, EXTSI, EXTUI, INDEX_CAST, INDEX_CASTUI, NEGF, ORI, SUBI, XORI, predicate};
 
 fn short_name(module: &Module, op: Op) -> &'static str {
     &module.def(op).name["arith.".len()..]
@@ -265,7 +265,9 @@ pub(super) fn cast(module: &Module, op: Op) -> Option<Folded> {
             "trunci" => module.is(inner, &EXTSI) || module.is(inner, &EXTUI),
             "truncf" => module.is(inner, &EXTF),
             "bitcast" => module.is(inner, &BITCAST),
-            "index_cast" => module.is(inner, &INDEX_CAST) && module.ty(value).bits() >= to.bits(),
+            "index_cast" | "index_castui" => {
+                (module.is(inner, &INDEX_CAST) || module.is(inner, &INDEX_CASTUI)) && module.ty(value).bits() >= to.bits()
+            }
             _ => false,
         };
         return undoes.then(|| module.operand(inner, 0)).filter(|&source| module.ty(source) == to).map(Folded::Value);
@@ -274,7 +276,7 @@ pub(super) fn cast(module: &Module, op: Op) -> Option<Folded> {
     constant(match (name, attr, to) {
         ("truncf", ..) if module.int_attr(op, "roundingmode").is_some_and(|mode| mode != 0) => return None,
         ("extsi" | "trunci" | "index_cast", ..) => Attr::int(attr.as_int()?, to),
-        ("extui", ..) => Attr::int(attr.as_unsigned()? as i64, to),
+        ("extui" | "index_castui", ..) => Attr::int(attr.as_unsigned()? as i64, to),
         ("extf" | "truncf", _, Type::Float(kind)) => Attr::float(attr.as_float()?, kind),
         ("sitofp", _, Type::Float(kind)) => int_to_float(attr.as_int()?.into(), kind)?,
         ("uitofp", _, Type::Float(kind)) => int_to_float(attr.as_unsigned()?.into(), kind)?,

@@ -1,4 +1,4 @@
-//! Upstream's `arith` dialect, on scalars.
+//! Upstream's `arith` dialect. Its folders, patterns and interfaces are for scalars.
 
 mod fold;
 mod patterns;
@@ -33,11 +33,14 @@ const CONSTANT_ATTRS: &[AttrDef] = &[AttrDef::new("value", AttrKind::Any)];
 const INT: Constraint = Constraint::INT;
 const FLOAT: Constraint = Constraint::FLOAT;
 const NUMBER: Constraint = Constraint::new("an integer or a float", |ty| ty.bits().is_some());
+const ELEMENTWISE: Traits = Traits::ELEMENTWISE;
+/// What a comparison, a cast or a function of numbers is.
+pub(crate) const PURE: Traits = Traits::PURE.union(ELEMENTWISE);
 const COMMUTATIVE: Traits = Traits::COMMUTATIVE;
 
 const fn int_binary(op: OpDef, effect: Traits) -> OpDef {
     op.results(Results::Like(0))
-        .is(Traits::SAME_TYPE.union(effect))
+        .is(Traits::SAME_TYPE.union(ELEMENTWISE).union(effect))
         .syntax("$lhs, $rhs attr-dict : type(results)")
         .folder(fold::int_binary)
 }
@@ -75,7 +78,7 @@ const fn exact(op: OpDef) -> OpDef {
 }
 
 pub(crate) const fn on_floats(op: OpDef, syntax: &'static str) -> OpDef {
-    op.attrs(FLOAT_ATTRS).results(Results::Like(0)).is(Traits::PURE.union(Traits::SAME_TYPE)).syntax(syntax)
+    op.attrs(FLOAT_ATTRS).results(Results::Like(0)).is(PURE.union(Traits::SAME_TYPE)).syntax(syntax)
 }
 
 const fn float_binary(op: OpDef) -> OpDef {
@@ -84,7 +87,7 @@ const fn float_binary(op: OpDef) -> OpDef {
 
 const fn cast(op: OpDef, to: Constraint) -> OpDef {
     op.results(Results::Given(to))
-        .is(Traits::PURE)
+        .is(PURE)
         .syntax("$value attr-dict : type($value) to type(results)")
         .folder(fold::cast)
         .verifier(verify_cast)
@@ -93,7 +96,7 @@ const fn cast(op: OpDef, to: Constraint) -> OpDef {
 keelback_ir::dialect! {
     /// Arithmetic on signless integers and floats, as in MLIR.
     "arith" => |dialect| dialect.constant(&CONSTANT).patterns(patterns::PATTERNS);
-    /// An integer or float.
+    /// An integer or float. Any other constant, such as a `dense<...>`, is kept as its text.
     CONSTANT "constant" () => |op| op.range(range::constant)
         .attrs(CONSTANT_ATTRS).results(Results::Given(Constraint::ANY)).is(Traits::PURE.union(Traits::CONSTANT))
         .custom_syntax(parse_constant, print_constant).verifier(verify_constant);
@@ -159,15 +162,15 @@ keelback_ir::dialect! {
     NEGF "negf" (operand: FLOAT) => |op| on_floats(op, "$operand $fastmath attr-dict : type(results)").folder(fold::negf);
     /// Compares integers.
     CMPI "cmpi" (lhs: INT, rhs: INT) => |op| op.means(Meaning::Compare).range(range::compare)
-        .attrs(CMPI_ATTRS).results(Results::Fixed(&[Type::I1])).is(Traits::PURE)
+        .attrs(CMPI_ATTRS).results(Results::Fixed(&[Type::I1])).is(PURE)
         .syntax("$predicate, $lhs, $rhs attr-dict : type($lhs)").folder(fold::cmpi).verifier(verify_comparison);
     /// Compares floats. A predicate with `o` is false if either is NaN, and one with `u` is true.
     CMPF "cmpf" (lhs: FLOAT, rhs: FLOAT) => |op| op
-        .attrs(CMPF_ATTRS).results(Results::Fixed(&[Type::I1])).is(Traits::PURE)
+        .attrs(CMPF_ATTRS).results(Results::Fixed(&[Type::I1])).is(PURE)
         .syntax("$predicate, $lhs, $rhs $fastmath attr-dict : type($lhs)").folder(fold::cmpf).verifier(verify_comparison);
     /// One of two values.
     SELECT "select" (condition: Constraint::I1, then: Constraint::ANY, otherwise: Constraint::ANY) => |op| op.means(Meaning::Select)
-        .results(Results::Like(1)).is(Traits::PURE)
+        .results(Results::Like(1)).is(PURE)
         .syntax("$condition, $then, $otherwise attr-dict : type(results)").custom_syntax(parse_select, print_select)
         .folder(fold::select).verifier(verify_comparison);
     /// Widens an integer, copying the sign.
@@ -179,6 +182,8 @@ keelback_ir::dialect! {
         .attrs(OVERFLOW_ATTRS).syntax("$value $overflowFlags attr-dict : type($value) to type(results)");
     /// Converts between `index` and a signed integer.
     INDEX_CAST "index_cast" (value: INT) => |op| cast(op, INT);
+    /// Converts between `index` and an unsigned integer.
+    INDEX_CASTUI "index_castui" (value: INT) => |op| cast(op, INT);
     /// Widens a float.
     EXTF "extf" (value: FLOAT) => |op| cast(op, FLOAT)
         .attrs(FLOAT_ATTRS).syntax("$value $fastmath attr-dict : type($value) to type(results)");
@@ -251,8 +256,8 @@ pub fn overflow(flags: &str) -> Attr {
 
 fn parse_constant(parser: &mut OpParser) -> Result<()> {
     parser.attr_dict()?;
-    let value = parser.attr()?;
-    parser.add_result(value.ty().ok_or_else(|| parser.op_error("needs a float, or an integer that fits 64 bits"))?);
+    let (value, ty) = parser.typed_attr()?;
+    parser.add_result(ty.ok_or_else(|| parser.op_error("needs a value that has a type"))?);
     parser.set_attr("value", value);
     Ok(())
 }
@@ -282,15 +287,18 @@ fn print_select(printer: &mut Printer, op: Op) {
     printer.values(module.operands(op));
     printer.attr_dict(op, " ", &[]);
     printer.write(" : ");
+    if module.ty(module.operand(op, 0)) != Type::I1 {
+        printer.write(format_args!("{}, ", module.ty(module.operand(op, 0))));
+    }
     printer.types_of(module.results(op));
 }
 
 fn verify_constant(module: &Module, op: Op) -> Result<(), String> {
     let ty = module.ty(module.result(op));
-    if module.attr(op, "value").and_then(Attr::ty) == Some(ty) {
-        Ok(())
-    } else {
-        Err(format!("needs a 'value' of type '{ty}'"))
+    match module.attr(op, "value") {
+        Some(Attr::Opaque(text)) if text.ends_with(&format!(" : {ty}")) => Ok(()),
+        Some(number) if number.ty() == Some(ty) => Ok(()),
+        _ => Err(format!("needs a 'value' of type '{ty}'")),
     }
 }
 
@@ -305,11 +313,12 @@ fn verify_comparison(module: &Module, op: Op) -> Result<(), String> {
 }
 
 fn verify_cast(module: &Module, op: Op) -> Result<(), String> {
-    let (from, to) = (module.ty(module.operand(op, 0)), module.ty(module.result(op)));
+    let (from, to) = (module.ty(module.operand(op, 0)).element(), module.ty(module.result(op)).element());
     let indices = usize::from(from == Type::Index) + usize::from(to == Type::Index);
     let allowed = match module.def(op).name {
-        "arith.index_cast" => indices == 1,
+        "arith.index_cast" | "arith.index_castui" => indices == 1,
         _ if indices > 0 => false,
+        _ if from.bits().is_none() || to.bits().is_none() => true,
         "arith.extsi" | "arith.extui" | "arith.extf" => from.bits() < to.bits(),
         "arith.trunci" | "arith.truncf" => from.bits() > to.bits(),
         "arith.bitcast" => from.bits() == to.bits(),

@@ -8,12 +8,13 @@ use std::sync::Arc;
 use keelback_codegen::cuda::{DebugInfo, LaunchBounds};
 use keelback_dialects::{Const, Resolver, Signature, kern};
 use keelback_frontend::{Entry, MAX_FILE_BYTES, Program};
-use keelback_ir::text::{ParseOptions, parse};
+use keelback_ir::text::ParseOptions;
 use keelback_ir::{Attr, Diagnostic, Module, Result, Rewriter, Source};
 
 use super::flags::KernelFlags;
 use super::origin::{Origin, late_stage};
 use crate::debug::{BundleFile, Launch};
+use crate::upstream::parse_any_syntax;
 use crate::{Compiler, Options, Stage};
 
 /// A file, or one part of it.
@@ -22,6 +23,8 @@ pub(super) struct Input<'a> {
     pub(super) source: Arc<Source>,
     pub(super) part: Range<usize>,
     pub(super) allow_unregistered: bool,
+    /// Whether MLIR's own parser may read the ops that ours cannot.
+    pub(super) any_syntax: bool,
     /// Whether the kernel is loaded for a checked run.
     pub(super) checked: bool,
     pub(super) bundle: Option<BundleFile>,
@@ -86,7 +89,7 @@ impl<'a> Input<'a> {
         if bundle.is_some() && (kernel.sig.is_some() || kernel.kernel.is_some()) {
             return super::usage(Err(Diagnostic::plain("a bundle has its own kernel and signature")));
         }
-        Ok(Input { part, source, allow_unregistered: false, checked: false, bundle, signature: None, kernel })
+        Ok(Input { part, source, allow_unregistered: false, any_syntax: true, checked: false, bundle, signature: None, kernel })
     }
 
     /// The target that a bundle was written for.
@@ -102,6 +105,8 @@ impl<'a> Input<'a> {
     /// Where its compilation starts. `stated` is what `--from` says, and `latest` the last stage that the command takes.
     pub(super) fn origin(&self, compiler: &Compiler, stated: Option<Stage>, latest: Stage) -> Result<Origin> {
         let (name, refuse) = (self.source.name(), |message: String| super::usage(Err(Diagnostic::plain(message))));
+        // MLIR's conversions leave what they have made as it is.
+        let stated = stated.map(|stated| if stated == Stage::Nvvm { Stage::Mlir } else { stated });
         if stated.is_some_and(|stated| stated > latest || stated != Stage::Py && self.is_python()) {
             return refuse(format!("--from names the stage of IR text, which here is at most {latest}"));
         }
@@ -109,7 +114,7 @@ impl<'a> Input<'a> {
             return Ok(Origin::PYTHON);
         }
         let loaded = self.translate(compiler).map_err(|error| match late_stage(self.whole_text()) {
-            Some(stage) => error.with_note(format!("this looks like stage {stage}; the last that can be read is mlir")),
+            Some(stage) => error.with_note(format!("this looks like stage {stage}; the last that can be read is nvvm")),
             None => error,
         });
         let origin = Origin::of(&loaded?.module, stated, name)?;
@@ -162,8 +167,8 @@ impl<'a> Input<'a> {
             let module = program.translate(&entry, &self.signature(&entry)?, compiler.dialects())?;
             return Ok(Loaded { module, resolver: Some(Box::new(program)), entry: Some(entry) });
         }
-        let options = ParseOptions::default().allow_unregistered(self.allow_unregistered).range(self.part.clone());
-        let mut module = parse(&self.source, compiler.dialects(), &options)?;
+        let options = ParseOptions::default().allow_unregistered(self.allow_unregistered);
+        let mut module = parse_any_syntax(&self.source, self.part.clone(), compiler.dialects(), &options, self.any_syntax)?;
         self.bundle.iter().try_for_each(|bundle| bundle.attach_sources(&mut module))?;
         Ok(Loaded { module, resolver: Some(Box::new(Program::default())), entry: None })
     }

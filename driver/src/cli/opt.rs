@@ -46,6 +46,9 @@ pub(super) struct Arguments {
     /// Run the pipeline that the input names
     #[arg(long)]
     run_reproducer: bool,
+    /// Write the IR, as it is before the passes, and the pipeline to this file
+    #[arg(long = "mlir-generate-reproducer", value_name = "FILE", conflicts_with = "split_input_file")]
+    generate_reproducer: Option<PathBuf>,
     /// Print the pipeline before it runs
     #[arg(long)]
     dump_pass_pipeline: bool,
@@ -91,7 +94,7 @@ fn pipeline(compiler: &Compiler, matches: &ArgMatches) -> Result<Pipeline> {
     }
     for name in compiler.passes().iter().map(|step| step.name()) {
         for (position, options) in given(&flag_id(name)) {
-            parts.push((position, Pipeline::from_iter([compiler.passes().step(name, options)?])));
+            parts.push((position, compiler.passes().steps(name, options, compiler.dialects())?));
         }
     }
     parts.sort_by_key(|(position, _)| *position);
@@ -109,7 +112,9 @@ pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments,
     }
     let mut input = Input::read(&arguments.file, &arguments.kernel)?;
     input.spare_from(arguments.output.output.as_deref())?;
+    input.spare_from(arguments.generate_reproducer.as_deref())?;
     input.allow_unregistered = arguments.allow_unregistered_dialect || arguments.run_reproducer;
+    input.any_syntax = input.allow_unregistered;
     let mut options = Options { verify_each: true, remarks: arguments.verify_diagnostics, ..Options::default() };
     if arguments.run_reproducer {
         let settings = Reproducer::read(&input.source)?;
@@ -127,6 +132,11 @@ pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments,
     for part in if arguments.split_input_file { input.split() } else { vec![input] } {
         let printed = workbench.compile(&part, |compilation| {
             compilation.advance_to(arguments.stage)?;
+            if let Some(path) = &arguments.generate_reproducer {
+                let passes = compiler.passes().shortest_text(&pipeline);
+                let text = Reproducer::file(compilation.module(), &passes, &compilation.options.target);
+                write_output(Some(path), text.as_bytes())?;
+            }
             compilation.run(&pipeline)?;
             let started = Instant::now();
             Ok((arguments.output.render(compilation.module(), arguments.watch.style()), started.elapsed()))

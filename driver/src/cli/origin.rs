@@ -22,6 +22,7 @@ impl Origin {
         let has_dialect = |name| ops.iter().any(|&op| module.def(op).dialect() == name);
         let functions = Vec::from_iter(ops.iter().copied().filter(|&op| is_definition(module, op)));
         let is_untyped = has_dialect("py") || functions.iter().any(|&function| returns_object(module, function));
+        let is_reshaped = functions.iter().any(|&function| module.attr(function, "kern.shape").is_some());
         let target = match LaunchInfo::read(module).entry.is_empty() {
             _ if ops.iter().any(|&op| module.is(op, &gpu::MODULE)) => Some(Target::CUDA),
             true => None,
@@ -36,6 +37,8 @@ impl Origin {
             None if is_untyped => Stage::Py,
             // A dump from between type inference and the end of its stage.
             None if ops.iter().any(|&op| module.is(op, &kern::MAY_OVERLAP)) => Stage::Ssa,
+            // The passes that change the shape of a launch must not run twice.
+            None if has_dialect("scf") || is_reshaped => Stage::BEFORE_LOWERING,
             None => Stage::Typed,
         };
         let stage = stated.unwrap_or(evident);
@@ -68,9 +71,9 @@ fn returns_object(module: &Module, function: Op) -> bool {
     module.is(function, &func::FUNC) && func::type_of(module, function).results == [py::OBJECT]
 }
 
-/// The stage of a dump that comes after `mlir`, and so cannot be read back.
+/// The stage of a dump that comes after `nvvm`, and so cannot be read back.
 pub(super) fn late_stage(text: &str) -> Option<&'static str> {
-    let openings = [("llvm.func ", "nvvm"), ("target triple", "llvm"), (".target ", "ptx"), ("__kernel ", "opencl")];
+    let openings = [("target triple", "llvm"), (".target ", "ptx"), ("__kernel ", "opencl")];
     let stage_of = |line: &str| openings.iter().find(|(opening, _)| line.trim_start().starts_with(opening));
     text.lines().find_map(stage_of).map(|(_, stage)| *stage)
 }

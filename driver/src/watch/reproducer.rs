@@ -30,6 +30,20 @@ impl Reproducer {
         self.text.as_deref()
     }
 
+    /// The text of a reproducer.
+    pub(crate) fn file(module: &Module, pipeline: &str, target: &str) -> String {
+        let ours = format!(
+            ",\n    keelback: {{\n      version: \"{VERSION}\",\n      target: {}\n    }}",
+            Quoted(target.as_bytes())
+        );
+        format!(
+            "{}\n{{-#\n  external_resources: {{\n    mlir_reproducer: {{\n      pipeline: {},\n      \
+            disable_threading: true,\n      verify_each: true\n    }}{ours}\n  }}\n#-}}\n",
+            print(module, module.root(), PrintOptions::default().locations(true)),
+            Quoted(pipeline.as_bytes()),
+        )
+    }
+
     pub(crate) fn read(source: &Arc<Source>) -> Result<Settings> {
         let missing = || Diagnostic::plain(format!("'{}' is no reproducer: it names no pipeline", source.name()));
         let pipeline = metadata_string(source, "pipeline")?.ok_or_else(missing)?;
@@ -56,12 +70,6 @@ impl Instrument for Reproducer {
     fn after_failure(&mut self, _: &Module, run: &PassRun, _: &Diagnostic) {
         let Some(module) = self.earlier.pop().filter(|_| self.text.is_none()) else { return };
         let pipeline = Pipeline::from_iter([run.step.clone()]).to_string();
-        self.text = Some(format!(
-            "{}\n{{-#\n  external_resources: {{\n    mlir_reproducer: {{\n      pipeline: {},\n      \
-            disable_threading: true,\n      verify_each: true\n    }},\n    keelback: {{\n      version: \"{VERSION}\",\n      target: {}\n    }}\n  }}\n#-}}\n",
-            print(&module, module.root(), PrintOptions::default().locations(true)),
-            Quoted(pipeline.as_bytes()),
-            Quoted(self.target.as_bytes()),
-        ));
+        self.text = Some(Reproducer::file(&module, &pipeline, &self.target));
     }
 }

@@ -21,6 +21,7 @@ impl Module {
             labels: Labels::new(),
             symbols: Default::default(),
             revision: 0,
+            resources: vec![],
         };
         let root = module.new_op(&crate::builtin::MODULE, Loc::UNKNOWN);
         let region = module.new_region(root);

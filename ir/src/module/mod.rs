@@ -125,6 +125,8 @@ pub struct Module {
     /// Every op that has ever had each `sym_name`; look-ups skip the stale ones.
     symbols: FxHashMap<Arc<str>, SmallVec<[Op; 2]>>,
     pub(crate) revision: u64,
+    /// The `dialect_resources` of the file that it was read from, as text.
+    pub(crate) resources: Vec<Arc<str>>,
 }
 
 impl Module {

@@ -153,6 +153,24 @@ impl<'s> Cursor<'s> {
         Ok(self.advance(length))
     }
 
+    /// One extent of a shaped type and the `x` after it, if that comes next: `4`, `?`, `*` or the scalable `[4]`.
+    pub(super) fn extent(&mut self) -> Result<Option<String>> {
+        let extent = match self.byte() {
+            Some(b'?' | b'*') => self.advance(1).to_owned(),
+            Some(b'0'..=b'9') => self.advance(self.span(0, u8::is_ascii_digit)).to_owned(),
+            _ if self.eat("[") => {
+                let count = self.number()?;
+                self.expect("]").map(|()| format!("[{count}]"))?
+            }
+            _ => return Ok(None),
+        };
+        if self.byte() != Some(b'x') {
+            return Err(self.expected("'x'"));
+        }
+        self.advance(1);
+        Ok(Some(extent))
+    }
+
     pub(super) fn count(&mut self) -> Result<u32> {
         let start = self.at;
         self.number()?.parse().map_err(|_| self.error_since(start, "expected a 32-bit whole number"))
@@ -212,12 +230,12 @@ impl<'s> Cursor<'s> {
             match bytes[at..] {
                 [b'"', ..] => at = self.scan_string(at)?.1 - 1,
                 [b'-', b'>', ..] => at += 1,
+                // A comparison in an affine set.
+                [b'>' | b'<', b'=', ..] if open.last() == Some(&b')') => {}
                 [b'<', ..] => open.push(b'>'),
                 [b'(', ..] => open.push(b')'),
                 [b'[', ..] => open.push(b']'),
                 [b'{', ..] => open.push(b'}'),
-                // A comparison in an affine set.
-                [b'>', b'=', ..] if open.last() == Some(&b')') => {}
                 [close @ (b'>' | b')' | b']' | b'}'), ..] if open.last() == Some(&close) => _ = open.pop(),
                 [b'>' | b')' | b']' | b'}', ..] | [] => {
                     return Err(Diagnostic::error(

@@ -6,7 +6,9 @@ mod graphviz;
 mod metadata;
 mod op_parser;
 mod parse_attr;
+mod parse_type;
 mod parser;
+mod print_generic;
 mod printer;
 
 use std::fmt::{self, Write};
@@ -17,7 +19,7 @@ pub use graphviz::graphviz;
 #[doc(hidden)]
 pub use metadata::metadata_string;
 pub use op_parser::{Argument, OpParser};
-pub use parser::{MAX_NESTING, ParseOptions, parse};
+pub use parser::{MAX_NESTING, UNKNOWN_SYNTAX, ParseOptions, parse};
 #[doc(hidden)]
 pub use printer::print_with_offsets;
 pub use printer::{PrintOptions, Printer, print};

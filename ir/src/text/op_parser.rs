@@ -9,6 +9,8 @@ use crate::{Attr, AttrKind, Block, Diagnostic, Op, OpDef, Position, Result, Trai
 
 /// How generic form divides operands among successors.
 pub(super) const SEGMENTS: &str = "operandSegmentSizes";
+/// Stands for the name of an undeclared op's properties, where they are one attribute that is no dictionary.
+pub(super) const WHOLE_PROPERTY: &str = "<properties>";
 
 /// A named argument of a region's entry block.
 pub struct Argument {
@@ -50,6 +52,12 @@ impl<'p, 's> OpParser<'p, 's> {
             Some((parse, _)) => parse(&mut self)?,
             None => self.template()?,
         }
+        if self.def().has(Traits::ELEMENTWISE) {
+            let module = &mut self.parser.module;
+            let operands: SmallVec<[Type; 4]> = module.operands(self.op).iter().map(|&it| module.ty(it)).collect();
+            let form = module.def(self.op).form_for(&operands, self.results.as_deref().unwrap_or_default());
+            module.ops[self.op.index()].def = form;
+        }
         let module = &self.parser.module;
         let ty = |value| Some(module.ty(value)).filter(|&ty| ty != UNSTATED);
         let inferred = || infer_results(module.def(self.op), module.operands(self.op), ty);
@@ -63,7 +71,12 @@ impl<'p, 's> OpParser<'p, 's> {
         self.add_operands(&operands);
         let successors = if self.eat("[") { self.parser.list("]", Parser::block)? } else { vec![] };
         if self.eat("<") {
-            self.attrs(true)?;
+            if self.def().registered || self.peek("{") {
+                self.attrs(true)?;
+            } else {
+                let whole = self.attr()?;
+                self.store_attr(WHOLE_PROPERTY, whole, true);
+            }
             self.expect(">")?;
         }
         if self.eat("(") {
@@ -81,18 +94,16 @@ impl<'p, 's> OpParser<'p, 's> {
         let counts = match successors.len() {
             _ if !def.registered => vec![0; successors.len()],
             0 => vec![],
-            1 => vec![passed],
+            1 if def.more_successors.is_none() => vec![passed],
             _ => {
-                let stated = self.parser.module.attr(op, SEGMENTS).map(Attr::to_string).unwrap_or_default();
-                let sizes = stated.trim_start_matches("array<i32:").trim_end_matches('>').split(',');
-                let sizes: Vec<usize> = sizes
-                    .skip(def.operands.len())
-                    .map_while(|size| size.trim().parse::<u32>().ok().map(|size| size as usize))
-                    .collect();
+                let mut sizes = Vec::from_iter(self.take_sizes(SEGMENTS).into_iter().skip(def.operands.len()));
+                if let Some(segments) = def.more_successors {
+                    sizes.pop();
+                    sizes.extend(self.take_sizes(segments));
+                }
                 if sizes.len() != successors.len() || sizes.iter().sum::<usize>() != passed {
                     return Err(self.op_error(&format!("needs an '{SEGMENTS}' that matches its operands")));
                 }
-                self.parser.module.ops[op.index()].attrs.retain(|attr| attr.name != SEGMENTS);
                 sizes
             }
         };
@@ -100,6 +111,14 @@ impl<'p, 's> OpParser<'p, 's> {
             self.parser.module.push_successor(op, block, count);
         }
         Ok(())
+    }
+
+    /// Takes away an attribute that holds an `array<i32: ...>`, and gives its numbers.
+    fn take_sizes(&mut self, name: &str) -> Vec<usize> {
+        let stated = self.parser.module.attr(self.op, name).map(Attr::to_string).unwrap_or_default();
+        self.parser.module.ops[self.op.index()].attrs.retain(|attr| attr.name != name);
+        let sizes = stated.trim_start_matches("array<i32:").trim_end_matches('>').split(',');
+        sizes.map_while(|size| size.trim().parse::<u32>().ok().map(|size| size as usize)).collect()
     }
 
     /// An error about the op, at its name.
@@ -126,6 +145,23 @@ impl<'p, 's> OpParser<'p, 's> {
 
     pub fn attr(&mut self) -> Result<Attr> {
         self.parser.attr()
+    }
+
+    /// An attribute and its type, if it has one. That may be a constant that is kept as text, such as a `dense<...>`.
+    pub fn typed_attr(&mut self) -> Result<(Attr, Option<Type>)> {
+        self.parser.opaque_type = None;
+        let attr = self.attr()?;
+        let ty = if let Attr::Opaque(_) = attr { self.parser.opaque_type } else { attr.ty() };
+        Ok((attr, ty))
+    }
+
+    /// An integer without a type.
+    pub fn integer(&mut self) -> Result<i128> {
+        let (start, sign) = (self.parser.cursor.offset(), if self.eat("-") { -1 } else { 1 });
+        let digits = self.parser.cursor.number()?;
+        let magnitude = digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| i128::from_str_radix(hex, 16));
+        let magnitude = magnitude.map_err(|_| self.parser.cursor.error_since(start, "expected an integer of up to 128 bits"));
+        Ok(sign * magnitude?)
     }
 
     /// `@name`

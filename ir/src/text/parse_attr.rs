@@ -1,18 +1,14 @@
-//! Parsing types, attributes, locations and their aliases.
+//! Parsing attributes, locations and their aliases.
 
 use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::cursor::continues_word;
 use super::parser::Parser;
-use crate::{Attr, FloatKind, Loc, Result, Source, Span, Type, nearest_name};
+use crate::{Attr, FloatKind, Loc, Result, Source, Span, Type};
 
-/// MLIR's own types that are kept as text.
-const SHAPED_TYPES: &[&str] = &["complex", "memref", "tensor", "tuple", "vector"];
 /// MLIR's own attributes that are kept as text.
 const BRACKETED_ATTRS: &[&str] = &["affine_map", "affine_set", "array", "dense", "dense_resource", "sparse", "strided"];
-/// MLIR allows wider ones, on which LLVM can take hours.
-const WIDEST_INT: u32 = 4096;
 /// Aliases that use each other can grow without bound.
 const MOST_ALIAS_BYTES: usize = 1 << 24;
 /// The most calls that one location may have been inlined at.
@@ -31,75 +27,13 @@ impl<'s> Parser<'s> {
         Ok(items)
     }
 
-    pub(super) fn ty(&mut self) -> Result<Type> {
-        let start = self.cursor.offset();
-        match self.cursor.byte() {
-            Some(b'(') => self.nested(|parser| {
-                parser.cursor.expect("(")?;
-                let inputs = parser.list(")", Self::ty)?;
-                parser.cursor.expect("->")?;
-                Ok(Type::function(inputs, parser.result_types()?))
-            }),
-            Some(b'!') => self.dialect_type(),
-            _ => {
-                let word = self.cursor.word().ok_or_else(|| self.cursor.expected("a type"))?;
-                let width = |prefix| word.strip_prefix(prefix)?.parse::<u32>().ok();
-                Ok(match word {
-                    "f32" => Type::F32,
-                    "f64" => Type::F64,
-                    "f16" => Type::F16,
-                    "bf16" => Type::BF16,
-                    "index" => Type::Index,
-                    _ if let Some(bits @ 1..=WIDEST_INT) = width("i") => Type::Int(bits),
-                    _ if width("i").is_some() => {
-                        return Err(self.cursor.error_since(start, format!("an integer has 1 to {WIDEST_INT} bits")));
-                    }
-                    _ if width("si").or(width("ui")).is_some() => Type::plain(word),
-                    "none" | "f80" | "f128" | "tf32" => Type::plain(word),
-                    _ if ["f8E", "f6E", "f4E"].iter().any(|prefix| word.starts_with(prefix)) => Type::plain(word),
-                    _ if SHAPED_TYPES.contains(&word) && self.cursor.peek("<") => Type::parametric(word, self.body()?),
-                    _ => return Err(self.cursor.error_since(start, format!("unknown type '{word}'"))),
-                })
-            }
-        }
-    }
-
-    /// One type, or any number in parentheses.
-    pub(super) fn result_types(&mut self) -> Result<Vec<Type>> {
-        if self.cursor.eat("(") { self.list(")", Self::ty) } else { Ok(vec![self.ty()?]) }
-    }
-
-    fn has_body(&self) -> bool {
-        self.cursor.peek("<") && self.cursor.is_adjacent()
-    }
-
-    fn dialect_type(&mut self) -> Result<Type> {
-        let start = self.cursor.offset();
-        let name = self.cursor.signed_name(b'!', "a type")?;
-        let body = if self.has_body() { Some(self.body()?) } else { None };
-        if body.is_none() && !name.contains('.') {
-            return self.alias(name, start, Self::ty);
-        }
-        let dialect = self.module.registry().dialect(name[1..].split('.').next().unwrap_or_default());
-        let declared = dialect.map_or(&[][..], |dialect| dialect.types);
-        let parsed = match (declared.iter().find(|def| def.name == name).map(|def| def.parse), body) {
-            (Some(Some(parse)), Some(body)) => parse(&body),
-            (Some(Some(_)), None) => Err(format!("'{name}' needs parameters")),
-            (Some(None), None) => Ok(Type::plain(name)),
-            (_, body) if self.options.allow_unregistered || dialect.is_some_and(|dialect| dialect.open) => {
-                Ok(body.map_or_else(|| Type::plain(name), |body| Type::parametric(name, body)))
-            }
-            (Some(None), Some(_)) => Err(format!("'{name}' takes no parameters")),
-            (None, _) => Err(match nearest_name(name, declared.iter().map(|def| def.name)) {
-                Some(nearest) => format!("unknown type '{name}'; did you mean '{nearest}'?"),
-                None => format!("unknown type '{name}'; --allow-unregistered-dialect keeps it opaque"),
-            }),
-        };
-        parsed.map_err(|why| self.cursor.error_since(start, why))
-    }
-
     /// The text in the brackets that come next, with aliases written out.
-    fn body(&mut self) -> Result<Cow<'s, str>> {
+    pub(super) fn body(&mut self) -> Result<Cow<'s, str>> {
+        self.expanded(false)
+    }
+
+    /// Inside a location, another is written without its `loc(...)`, except as the metadata of a `fused`.
+    fn expanded(&mut self, in_location: bool) -> Result<Cow<'s, str>> {
         let start = self.cursor.offset();
         let text = self.cursor.bracketed()?;
         if self.aliases.is_empty() || !text.contains(['#', '!']) {
@@ -115,7 +49,9 @@ impl<'s> Parser<'s> {
             let name = &text[at..at + 1 + text.bytes().skip(at + 1).take_while(continues_word).count()];
             if self.aliases.contains_key(name) {
                 expanded += &text[copied..at];
-                expanded += &self.alias(name, start, Self::attr)?.to_string();
+                let value = self.alias(name, start, Self::attr)?.to_string();
+                let inner = value.strip_prefix("loc(").and_then(|rest| rest.strip_suffix(')'));
+                expanded += inner.filter(|_| in_location && !text[..at].ends_with('<')).unwrap_or(&value);
                 copied = at + name.len();
             }
         }
@@ -123,7 +59,7 @@ impl<'s> Parser<'s> {
     }
 
     /// Parses the definition of an alias in place of its use.
-    fn alias<T>(&mut self, name: &str, start: usize, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub(super) fn alias<T>(&mut self, name: &str, start: usize, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         // Locations are defined after their uses.
         if !self.aliases.contains_key(name) && !std::mem::replace(&mut self.looked_ahead, true) {
             self.aliases.extend(self.cursor.alias_definitions());
@@ -133,7 +69,7 @@ impl<'s> Parser<'s> {
         };
         let after_use = start + self.cursor.since(start).len();
         self.cursor.seek(definition);
-        let parsed = self.nested(parse)?;
+        let parsed = self.contained(parse)?;
         self.alias_bytes += self.cursor.since(definition).len();
         self.cursor.seek(after_use);
         if self.alias_bytes > MOST_ALIAS_BYTES + 16 * after_use {
@@ -145,7 +81,10 @@ impl<'s> Parser<'s> {
     pub(super) fn attr(&mut self) -> Result<Attr> {
         let start = self.cursor.offset();
         match self.cursor.byte() {
-            Some(b'"') => Ok(Attr::bytes(&self.cursor.bytes()?)),
+            Some(b'"') => {
+                let string = Attr::bytes(&self.cursor.bytes()?);
+                if self.type_follows() { self.with_type(string.to_string()) } else { Ok(string) }
+            }
             Some(b'-' | b'0'..=b'9') => self.number(true),
             Some(b'@') => {
                 let name = self.symbol()?;
@@ -157,7 +96,7 @@ impl<'s> Parser<'s> {
                 }
                 Ok(Attr::opaque(self.cursor.since(start)))
             }
-            Some(b'[') => self.nested(|parser| {
+            Some(b'[') => self.contained(|parser| {
                 parser.cursor.expect("[")?;
                 Ok(Attr::array(parser.list("]", Self::attr)?))
             }),
@@ -166,7 +105,7 @@ impl<'s> Parser<'s> {
             _ if self.cursor.eat("true") => Ok(true.into()),
             _ if self.cursor.eat("false") => Ok(false.into()),
             _ if self.cursor.eat("unit") => Ok(Attr::Unit),
-            _ if self.cursor.eat("loc") && self.cursor.peek("(") => Ok(Attr::opaque(format!("loc({})", self.body()?))),
+            _ if self.cursor.eat("loc") && self.cursor.peek("(") => Ok(Attr::opaque(format!("loc({})", self.expanded(true)?))),
             _ if self.cursor.eat("distinct") && self.cursor.peek("[") => {
                 let id = self.body()?;
                 self.opaque_with_body(&format!("distinct[{id}]"))
@@ -184,7 +123,29 @@ impl<'s> Parser<'s> {
             return Err(self.cursor.expected("'<'"));
         }
         let text = format!("{head}<{}>", self.body()?);
-        Ok(Attr::opaque(if self.cursor.eat(":") { format!("{text} : {}", self.ty()?) } else { text }))
+        self.with_type(text)
+    }
+
+    /// Keeps `text`, and the `: type` that may follow, as an opaque attribute.
+    fn with_type(&mut self, text: String) -> Result<Attr> {
+        self.opaque_type = if self.cursor.eat(":") { Some(self.ty()?) } else { None };
+        Ok(Attr::opaque(match self.opaque_type {
+            Some(ty) => format!("{text} : {ty}"),
+            None => text,
+        }))
+    }
+
+    /// In an op's own syntax, a colon after a string or a bare name is the op's.
+    fn type_follows(&self) -> bool {
+        self.in_container && self.cursor.peek(":")
+    }
+
+    /// Reads the items of an array or a dictionary, or the value of an alias.
+    pub(super) fn contained<T>(&mut self, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let outer = std::mem::replace(&mut self.in_container, true);
+        let parsed = self.nested(parse);
+        self.in_container = outer;
+        parsed
     }
 
     fn dialect_attr(&mut self) -> Result<Attr> {
@@ -198,6 +159,7 @@ impl<'s> Parser<'s> {
             }),
             Some((declared, _)) => Ok(Attr::dialect(declared, [])),
             None if self.has_body() => self.opaque_with_body(name),
+            None if name.contains('.') && self.type_follows() => self.with_type(name.to_owned()),
             None if name.contains('.') => Ok(Attr::opaque(name)),
             None => self.alias(name, start, Self::attr),
         }
@@ -230,6 +192,7 @@ impl<'s> Parser<'s> {
             (Type::Int(_), _) if let Some(Ok(value)) = signed.map(i64::try_from) => Some(Attr::int(value, ty)),
             _ => Some(Attr::opaque(format!("{}{digits} : {ty}", if negative { "-" } else { "" }))),
         };
+        self.opaque_type = Some(ty);
         let hint = if ty.is_float() && !digits.contains('.') { "; a float needs a decimal point" } else { "" };
         parsed.ok_or_else(|| self.cursor.error_since(start, format!("the number does not fit type '{ty}'{hint}")))
     }
@@ -242,7 +205,7 @@ impl<'s> Parser<'s> {
     pub(super) fn dict(&mut self) -> Result<Vec<(Cow<'s, str>, Attr)>> {
         self.cursor.expect("{")?;
         let mut names = rustc_hash::FxHashSet::default();
-        self.nested(|parser| {
+        self.contained(|parser| {
             parser.list("}", |parser| {
                 let start = parser.cursor.offset();
                 let name = parser.cursor.identifier("an attribute name")?;

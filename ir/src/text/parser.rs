@@ -15,6 +15,8 @@ use crate::{Traits, Type, Value, builtin, nearest_name};
 
 /// How deep regions, attributes and types may nest.
 pub const MAX_NESTING: usize = 128;
+/// The [category](Diagnostic::category) of the error for an op that is written in a syntax which no dialect declares.
+pub const UNKNOWN_SYNTAX: &str = "unknown syntax";
 /// A larger table of names is slow to clear for each small function.
 const SPARE_NAMES: usize = 512;
 
@@ -54,6 +56,8 @@ pub fn parse(source: &Arc<Source>, registry: &Arc<Registry>, options: &ParseOpti
         files: FxHashMap::default(),
         relocated: vec![],
         carried_name: None,
+        opaque_type: None,
+        in_container: false,
         depth: 0,
     };
     parser.top_level()?;
@@ -65,11 +69,25 @@ pub fn parse(source: &Arc<Source>, registry: &Arc<Registry>, options: &ParseOpti
         module.root = only;
     }
     // Faults are reported where they stand in this text, so ops get their own locations afterwards.
-    crate::verify(&module, module.root())?;
+    if let Err(error) = crate::verify(&module, module.root()) {
+        if !(options.allow_unregistered && keep_opaque(&mut module)) {
+            return Err(error);
+        }
+        crate::verify(&module, module.root())?;
+    }
     for (op, loc) in relocated {
         module.ops[op.index()].loc = loc;
     }
     Ok(module)
+}
+
+/// An open dialect declares only the uses of an op that we make, so any other use is as unknown as its other ops are.
+fn keep_opaque(module: &mut Module) -> bool {
+    let mut ops = module.walk(module.root());
+    let is_open = |op| module.registry().dialect(module.def(op).dialect()).is_some_and(|dialect| dialect.open);
+    ops.retain(|&op| is_open(op) && crate::verify::declared(module, op).is_err());
+    ops.iter().for_each(|&op| module.ops[op.index()].def = OpDef::unregistered(module.def(op).name));
+    !ops.is_empty()
 }
 
 pub(super) struct Parser<'s> {
@@ -88,6 +106,10 @@ pub(super) struct Parser<'s> {
     relocated: Vec<(Op, Loc)>,
     /// The name of a value that the last location held, without its `%`.
     pub(super) carried_name: Option<String>,
+    /// The type that the last opaque attribute ended in.
+    pub(super) opaque_type: Option<Type>,
+    /// Whether an attribute that is read now stands apart from any op's own syntax.
+    pub(super) in_container: bool,
     depth: usize,
 }
 
@@ -132,12 +154,12 @@ impl<'s> Parser<'s> {
                 self.cursor.expect("=")?;
                 let definition = self.cursor.offset();
                 if self.trailing_loc()?.is_none() {
-                    self.attr()?;
+                    self.contained(Self::attr)?;
                 }
                 self.aliases.insert(name, definition);
             } else if self.cursor.peek("{-#") {
-                // File metadata, such as a reproducer's pipeline, is for the tool that reads the file.
-                self.cursor.bracketed()?;
+                let resources = super::metadata::dialect_resources(&mut self.cursor)?;
+                self.module.resources.extend(resources.into_iter().map(Arc::from));
             } else {
                 self.op(body)?;
             }
@@ -213,7 +235,8 @@ impl<'s> Parser<'s> {
                 }
             }
         };
-        Err(self.cursor.error_since(start, message))
+        let error = self.cursor.error_since(start, message);
+        Err(if generic { error } else { error.with_category(UNKNOWN_SYNTAX) })
     }
 
     fn scope(&mut self) -> &mut ValueScope<'s> {

@@ -4,7 +4,6 @@ use std::fmt::{self, Write};
 
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::op_parser::SEGMENTS;
 use super::{Quoted, Separated};
 use crate::attr::Entry;
 use crate::label::{Label, Scope};
@@ -51,6 +50,10 @@ pub fn print(module: &Module, op: Op, options: PrintOptions) -> String {
     let aliases =
         printer.scopes.iter().flatten().enumerate().map(|(number, text)| format!("#scope{number} = {text}\n"));
     printer.out.insert_str(0, &aliases.collect::<String>());
+    if op == module.root() && !module.resources.is_empty() {
+        let resources = Separated(&module.resources);
+        printer.write(format_args!("\n{{-#\n  dialect_resources: {{\n    {resources}\n  }}\n#-}}\n"));
+    }
     printer.out
 }
 
@@ -136,7 +139,7 @@ impl<'m> Printer<'m> {
         self.space = false;
     }
 
-    fn separated<T>(&mut self, items: impl IntoIterator<Item = T>, mut each: impl FnMut(&mut Self, T)) {
+    pub(super) fn separated<T>(&mut self, items: impl IntoIterator<Item = T>, mut each: impl FnMut(&mut Self, T)) {
         for (position, item) in items.into_iter().enumerate() {
             if position > 0 {
                 self.text(", ");
@@ -156,6 +159,10 @@ impl<'m> Printer<'m> {
         self.text(sign);
         let label = self.renamed.get(&labelled).copied().unwrap_or_else(|| self.own_label(labelled));
         self.module.labels.write(&mut self.out, label);
+    }
+
+    pub(super) fn block_label(&mut self, block: Block) {
+        self.label("^", Labelled::Block(block));
     }
 
     /// Finds the labels that stand twice in the scope that `op` opens.
@@ -240,7 +247,7 @@ impl<'m> Printer<'m> {
         self.entries(prefix, self.module.attrs(op).filter(|(name, _)| !elided.contains(name)), "");
     }
 
-    fn entries<'a>(
+    pub(super) fn entries<'a>(
         &mut self,
         prefix: &str,
         entries: impl Iterator<Item = (&'static str, &'a Attr)> + Clone,
@@ -252,6 +259,12 @@ impl<'m> Printer<'m> {
                 Separated(entries.map(|(name, value)| Entry(name, value)))
             ));
         }
+    }
+
+    /// Goes on in a new line, indented so many levels deeper than the op.
+    pub fn new_line(&mut self, deeper: usize) {
+        self.out.push('\n');
+        self.out.extend(std::iter::repeat_n("  ", self.indent + deeper));
     }
 
     fn start_line(&mut self) {
@@ -336,7 +349,7 @@ impl<'m> Printer<'m> {
         self.text("\n");
     }
 
-    /// As in MLIR, `func` is implied directly inside a `func.func`, and `builtin` for a module.
+    /// As in MLIR, `func` is implied directly inside a `func.func`, and `builtin` directly inside a module.
     fn short_name(&self, op: Op) -> &'static str {
         let def = self.module.def(op);
         match def.name.strip_prefix("func.") {
@@ -345,39 +358,9 @@ impl<'m> Printer<'m> {
             {
                 short
             }
-            _ if def == &builtin::MODULE => "module",
+            _ if def == &builtin::MODULE && self.module.parent_op(op).is_none_or(|parent| self.module.is(parent, def)) => "module",
             _ => def.name,
         }
-    }
-
-    fn generic(&mut self, op: Op) {
-        let (module, def) = (self.module, self.module.def(op));
-        self.write(format_args!("{}(", Quoted(def.name.as_bytes())));
-        self.values(module.all_operands(op));
-        self.text(")");
-        let successors = module.successors(op);
-        if !successors.is_empty() {
-            self.text("[");
-            self.separated(successors, |printer, &block| printer.label("^", Labelled::Block(block)));
-            self.text("]");
-        }
-        let segments = (def.registered && successors.len() > 1).then(|| {
-            let passed = (0..successors.len()).map(|position| module.successor_arguments(op, position).len());
-            Attr::opaque(format!("array<i32: {}>", Separated(module.operands(op).iter().map(|_| 1).chain(passed))))
-        });
-        let attrs = |property| {
-            let all = module.ops[op.index()].attrs.iter();
-            all.filter(move |attr| attr.property == property).map(|attr| (attr.name, &attr.value))
-        };
-        self.entries(" <", attrs(true).chain(segments.iter().map(|sizes| (SEGMENTS, sizes))), ">");
-        if !module.regions(op).is_empty() {
-            self.text(" (");
-            self.separated(module.regions(op), |printer, &region| printer.region(region, true));
-            self.text(")");
-        }
-        self.entries(" ", attrs(false), "");
-        self.text(" : ");
-        self.signature(module.all_operands(op), module.results(op));
     }
 
     fn loc(&mut self, loc: &Loc, value: Option<Value>) {

@@ -40,8 +40,8 @@ impl FromStr for RegionSimplify {
 
     fn from_str(text: &str) -> Result<RegionSimplify, &'static str> {
         match text {
-            "disabled" => Ok(RegionSimplify::Disabled),
-            "normal" | "aggressive" => Ok(RegionSimplify::Normal),
+            "disabled" | "false" => Ok(RegionSimplify::Disabled),
+            "normal" | "aggressive" | "true" => Ok(RegionSimplify::Normal),
             _ => Err("it is one of disabled, normal, aggressive"),
         }
     }

@@ -17,6 +17,7 @@ mod local_atomics;
 mod math;
 mod raise;
 mod storage;
+mod upstream;
 
 pub use abi::LowerAbi;
 #[doc(hidden)]
@@ -35,6 +36,7 @@ pub use launch::{ERROR_HEADER_BYTES, ERROR_RECORD, LaunchInfo, RaiseSite};
 #[doc(hidden)]
 pub use math::LowerMath;
 pub use raise::LowerRaise;
+pub use upstream::ExpandUpstreamOps;
 
 /// A `kern.position`'s place in [`kern::POSITIONS`], and its axis from 0 to 2.
 fn coordinate(module: &Module, op: Op) -> Option<(usize, usize)> {

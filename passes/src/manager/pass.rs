@@ -137,6 +137,13 @@ impl<P: Pass + 'static> From<P> for Step {
 
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.write(f, None)
+    }
+}
+
+impl Step {
+    /// Leaves out the options that are as in `usual`.
+    pub(super) fn write(&self, f: &mut fmt::Formatter, usual: Option<&Step>) -> fmt::Result {
         let info = self.info();
         let spell = |(option, value): (&OptionInfo, String)| {
             let bare = !value.is_empty() && !value.contains(|letter: char| " \t\n{}\"".contains(letter));
@@ -146,7 +153,10 @@ impl fmt::Display for Step {
                 _ => format!("{}={{{value}}}", option.name()),
             }
         };
-        let options = Vec::from_iter(info.options.iter().zip(self.0.option_values()).map(spell)).join(" ");
+        let usual = usual.map(|step| step.0.option_values()).unwrap_or_default();
+        let options = info.options.iter().zip(self.0.option_values()).enumerate();
+        let unusual = options.filter(|(position, (_, value))| usual.get(*position) != Some(value));
+        let options = Vec::from_iter(unusual.map(|(_, option)| spell(option))).join(" ");
         if options.is_empty() { f.write_str(info.name) } else { write!(f, "{}{{{options}}}", info.name) }
     }
 }

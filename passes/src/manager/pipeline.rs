@@ -32,8 +32,8 @@ impl Pipeline {
         self.0.push(PipelineItem::Nested(anchor.to_owned(), nested));
     }
 
-    /// Another tool's pass takes the whole module, so it is lifted out, and works on all functions at once.
-    fn push_for_functions(&mut self, anchor: &str, nested: Pipeline) {
+    /// Another tool's pass takes the whole module, so it is lifted out, and works on all the anchors at once.
+    fn push_for_each(&mut self, anchor: &str, nested: Pipeline) {
         let mut own = Pipeline::default();
         for item in nested.0 {
             match item {
@@ -55,13 +55,14 @@ impl Pipeline {
         self.0.extend(other.0);
     }
 
-    fn write(&self, f: &mut fmt::Formatter, anchor: &str) -> fmt::Result {
+    /// Leaves out the options that are as in `defaults`.
+    fn write(&self, f: &mut fmt::Formatter, anchor: &str, defaults: Option<&PassRegistry>) -> fmt::Result {
         write!(f, "{anchor}(")?;
         for (position, item) in self.0.iter().enumerate() {
             f.write_str(if position == 0 { "" } else { "," })?;
             match item {
-                PipelineItem::Pass(step) => write!(f, "{step}")?,
-                PipelineItem::Nested(anchor, nested) => nested.write(f, anchor)?,
+                PipelineItem::Pass(step) => step.write(f, defaults.and_then(|known| known.0.get(step.name())))?,
+                PipelineItem::Nested(anchor, nested) => nested.write(f, anchor, defaults)?,
             }
         }
         f.write_str(")")
@@ -70,7 +71,7 @@ impl Pipeline {
 
 impl fmt::Display for Pipeline {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.write(f, builtin::MODULE.name)
+        self.write(f, builtin::MODULE.name, None)
     }
 }
 
@@ -112,31 +113,57 @@ impl PassRegistry {
 
     /// The pass called `name`, with `options` such as `a=1 b={two words} c`. A bare name stands for `name=true`.
     pub fn step(&self, name: &str, options: &str) -> Result<Step> {
-        let (mut step, mut rest) = (self.get(name)?.clone(), options.trim_start());
+        let step = self.get(name)?.clone();
         if is_foreign(&step) {
-            return step.with_option("", rest).map_err(Diagnostic::plain);
+            return step.with_option("", options.trim_start()).map_err(Diagnostic::plain);
         }
-        while !rest.is_empty() {
-            let option = take_until(&mut rest, |letter| letter == '=' || letter.is_whitespace());
-            let value = match () {
-                _ if !eat_adjacent(&mut rest, '=') => "true",
-                _ if rest.starts_with('{') => braced(&mut rest)?,
-                _ if let Some(quote) = ['"', '\''].into_iter().find(|&quote| eat_adjacent(&mut rest, quote)) => {
-                    let value = take_until(&mut rest, |letter| letter == quote);
-                    eat_adjacent(&mut rest, quote).then_some(value).ok_or_else(|| expected("a closing quote", rest))?
+        with_options(step, split_options(options)?)
+    }
+
+    /// As [`PassRegistry::step`]. `inline` also takes the options of MLIR's, which name passes to run after it.
+    pub fn steps(&self, name: &str, options: &str, ops: &Registry) -> Result<Pipeline> {
+        self.steps_at(name, options, ops, 0)
+    }
+
+    fn steps_at(&self, name: &str, options: &str, ops: &Registry, depth: usize) -> Result<Pipeline> {
+        if name != "inline" {
+            return Ok(Pipeline::from_iter([self.step(name, options)?]));
+        }
+        let (mut own, mut later, mut inlines) = (vec![], Pipeline::default(), true);
+        for (option, value) in split_options(options)? {
+            match option {
+                "default-pipeline" if value.trim().is_empty() => {}
+                "default-pipeline" => later.append(self.whole(&format!("func.func({value})"), ops, depth + 1)?),
+                "op-pipelines" => later.append(self.whole(value, ops, depth + 1)?),
+                // Ours needs one round, as it decides from the callees up.
+                "max-iterations" if value.parse::<u32>().is_ok() => {}
+                // MLIR writes "no threshold" as the largest number.
+                "inlining-threshold" if ["-1", "4294967295", "0"].contains(&value) => inlines = value != "0",
+                "inlining-threshold" => {
+                    return Err(Diagnostic::plain("'inline' takes a 'limit' in ops, and no threshold in percent"));
                 }
-                _ => take_until(&mut rest, char::is_whitespace),
-            };
-            step = step.with_option(option, value).map_err(Diagnostic::plain)?;
-            rest = rest.trim_start();
+                _ => own.push((option, value)),
+            }
         }
-        Ok(step)
+        let inline = with_options(self.get(name)?.clone(), own)?;
+        let mut pipeline = Pipeline::from_iter(inlines.then_some(inline));
+        pipeline.append(later);
+        Ok(pipeline)
+    }
+
+    /// The pipeline's text without the options that have their default values, as other tools may lack those.
+    pub fn shortest_text(&self, pipeline: &Pipeline) -> String {
+        fmt::from_fn(|f| pipeline.write(f, builtin::MODULE.name, Some(self))).to_string()
     }
 
     /// Reads `builtin.module(inline{limit=9},func.func(cse))`. The outermost `builtin.module` may be left out.
     pub fn parse(&self, text: &str, ops: &Registry) -> Result<Pipeline> {
+        self.whole(text, ops, 0)
+    }
+
+    fn whole(&self, text: &str, ops: &Registry, depth: usize) -> Result<Pipeline> {
         let mut rest = text;
-        let pipeline = self.items(&mut rest, ops, false, 0)?;
+        let pipeline = self.items(&mut rest, ops, false, depth)?;
         if !rest.trim().is_empty() {
             return Err(expected("','", rest));
         }
@@ -165,23 +192,55 @@ impl PassRegistry {
                 let is_function = is_function_anchor(name, ops)?;
                 let nested = self.items(rest, ops, is_function, depth + 1)?;
                 eat(rest, ')').then_some(()).ok_or_else(|| expected("',' or ')'", rest))?;
-                if is_function {
-                    pipeline.push_for_functions(name, nested);
+                if name != builtin::MODULE.name && (name != "any" || depth > 0) {
+                    pipeline.push_for_each(name, nested);
                 } else {
                     pipeline.push_nested(name, nested);
                 }
                 continue;
             }
-            let step = self.step(name, if rest.starts_with('{') { braced(rest)? } else { "" })?;
-            if in_function && step.info().anchor == Anchor::Module && !is_foreign(&step) {
+            let steps = self.steps_at(name, if rest.starts_with('{') { braced(rest)? } else { "" }, ops, depth)?;
+            let step = self.get(name)?;
+            if in_function && step.info().anchor == Anchor::Module && !is_foreign(step) {
                 return Err(Diagnostic::plain(format!(
                     "pass '{name}' runs on a module, so it cannot be nested in a function"
                 )));
             }
-            pipeline.push(step);
+            pipeline.append(steps);
         }
         Ok(pipeline)
     }
+}
+
+/// The names and values in `a=1 b={two words} c`.
+fn split_options(text: &str) -> Result<Vec<(&str, &str)>> {
+    let (mut rest, mut options) = (text.trim_start(), vec![]);
+    while !rest.is_empty() {
+        let option = take_until(&mut rest, |letter| letter == '=' || letter.is_whitespace());
+        let value = match () {
+            _ if !eat_adjacent(&mut rest, '=') => "true",
+            _ if rest.starts_with('{') => braced(&mut rest)?,
+            _ if let Some(quote) = ['"', '\''].into_iter().find(|&quote| eat_adjacent(&mut rest, quote)) => {
+                let value = take_until(&mut rest, |letter| letter == quote);
+                eat_adjacent(&mut rest, quote).then_some(value).ok_or_else(|| expected("a closing quote", rest))?
+            }
+            _ => {
+                // A pipeline that is a value has spaces between the options of its own passes.
+                let mut open = 0;
+                take_until(&mut rest, |letter| {
+                    open += i32::from("({".contains(letter)) - i32::from(")}".contains(letter));
+                    letter.is_whitespace() && open <= 0
+                })
+            }
+        };
+        options.push((option, value));
+        rest = rest.trim_start();
+    }
+    Ok(options)
+}
+
+fn with_options(step: Step, options: Vec<(&str, &str)>) -> Result<Step> {
+    options.into_iter().try_fold(step, |step, (option, value)| step.with_option(option, value)).map_err(Diagnostic::plain)
 }
 
 fn is_foreign(step: &Step) -> bool {
@@ -205,7 +264,7 @@ fn expected(what: &str, rest: &str) -> Diagnostic {
     Diagnostic::plain(format!("the pass pipeline needs {what} {place}"))
 }
 
-fn take_until<'t>(rest: &mut &'t str, ends: impl Fn(char) -> bool) -> &'t str {
+fn take_until<'t>(rest: &mut &'t str, ends: impl FnMut(char) -> bool) -> &'t str {
     let taken;
     (taken, *rest) = rest.split_at(rest.find(ends).unwrap_or(rest.len()));
     taken

@@ -1,18 +1,27 @@
 //! Upstream's `cf` dialect.
 
+mod switch;
+
 use keelback_ir::{
     Attr, AttrDef, AttrKind, Block, Constraint, Match, Op, Pattern, Rewriter, Type, Use, Value, decline,
 };
 
+pub use switch::case_values;
+
 use crate::arith;
 
 const WEIGHTS: &[AttrDef] = &[AttrDef::new("branch_weights", AttrKind::DenseI32).optional()];
+const CASES: &[AttrDef] = &[AttrDef::new(switch::CASE_VALUES, AttrKind::Any).optional()];
+const MESSAGE: &[AttrDef] = &[AttrDef::new("msg", AttrKind::Str)];
 
 const PATTERNS: &[Pattern] = &[
     Pattern::new("branch-on-constant", &COND_BR, branch_on_constant),
     Pattern::new("branch-to-select", &COND_BR, branch_to_select),
     Pattern::new("branch-on-not", &COND_BR, branch_on_not),
     Pattern::new("known-condition", &COND_BR, known_condition),
+    Pattern::new("switch-on-constant", &SWITCH, switch::on_constant),
+    Pattern::new("drop-default-cases", &SWITCH, switch::drop_default_cases),
+    Pattern::new("assertion-holds", &ASSERT, assertion_holds),
 ];
 
 keelback_ir::dialect! {
@@ -23,6 +32,12 @@ keelback_ir::dialect! {
     /// Goes to the first block if the condition holds, and to the second if not.
     COND_BR "cond_br" (condition: Constraint::I1) => |op| op
         .attrs(WEIGHTS).successors(2).syntax("$condition{? weights($branch_weights)}, successor, successor");
+    /// Goes to the block of the first case that equals the flag, and to the first block, the default, if none does.
+    SWITCH "switch" (flag: Constraint::new("an integer", |ty| matches!(ty, Type::Int(_)))) => |op| op
+        .attrs(CASES).successors(1).more_successors("case_operand_segments")
+        .custom_syntax(switch::parse, switch::print).verifier(switch::verify);
+    /// Stops unless the condition holds. In a kernel it raises `AssertionError`.
+    ASSERT "assert" (condition: Constraint::I1) => |op| op.attrs(MESSAGE).syntax("$condition, $msg");
 }
 
 pub fn br(rewriter: &mut Rewriter, to: Block, arguments: &[Value]) -> Op {
@@ -47,6 +62,13 @@ fn branch_on_constant(ir: &mut Rewriter, op: Op) -> Match {
     let (target, passed) = edge(ir, op, usize::from(!holds));
     br(ir, target, &passed);
     ir.replace(op, [])
+}
+
+fn assertion_holds(ir: &mut Rewriter, op: Op) -> Match {
+    match ir.constant(ir.operand(op, 0)).and_then(Attr::as_bool) {
+        Some(true) => ir.replace(op, []),
+        _ => decline("the condition is not the constant true"),
+    }
 }
 
 /// Where both edges lead to one block, the condition only chooses its arguments.
