@@ -83,7 +83,8 @@ impl OpDef {
 
     /// The declaration of this elementwise op for these types.
     pub(crate) fn form_for(&'static self, operands: &[Type], results: &[Type]) -> &'static OpDef {
-        let only_elements_fit = |(Constraint { accepts, .. }, ty): (Constraint, Type)| !accepts(ty) && accepts(ty.stand_in());
+        let only_elements_fit =
+            |(Constraint { accepts, .. }, ty): (Constraint, Type)| !accepts(ty) && accepts(ty.stand_in());
         if self.constrained(operands, results).any(only_elements_fit) { self.general_form() } else { self }
     }
 
@@ -94,7 +95,9 @@ impl OpDef {
             let mut def = OpDef::new(self.name, self.doc, operands.leak()).attrs(self.attrs).is(self.traits);
             def.results = match self.results {
                 Results::Given(_) => Results::Given(Constraint::ANY),
-                Results::Fixed([Type::I1]) => Results::Inferred(|types| Some(vec![types.first()?.with_element(Type::I1)])),
+                Results::Fixed([Type::I1]) => {
+                    Results::Inferred(|types| Some(vec![types.first()?.with_element(Type::I1)]))
+                }
                 same => same,
             };
             (def.syntax, def.custom_syntax, def.verifier) = (self.syntax, self.custom_syntax, self.verifier);

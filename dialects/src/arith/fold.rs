@@ -2,7 +2,9 @@
 
 use keelback_ir::{Attr, FloatKind, Folded, Module, Op, OpDef, Traits, Type, Value};
 
-use super::{ADDI, ANDI, BITCAST, CMPI, EXTF, EXTSI, EXTUI, INDEX_CAST, INDEX_CASTUI, NEGF, ORI, SUBI, XORI, predicate};
+use super::{
+    ADDI, ANDI, BITCAST, CMPI, EXTF, EXTSI, EXTUI, INDEX_CAST, INDEX_CASTUI, NEGF, ORI, SUBI, XORI, predicate,
+};
 
 fn short_name(module: &Module, op: Op) -> &'static str {
     &module.def(op).name["arith.".len()..]
@@ -266,7 +268,8 @@ pub(super) fn cast(module: &Module, op: Op) -> Option<Folded> {
             "truncf" => module.is(inner, &EXTF),
             "bitcast" => module.is(inner, &BITCAST),
             "index_cast" | "index_castui" => {
-                (module.is(inner, &INDEX_CAST) || module.is(inner, &INDEX_CASTUI)) && module.ty(value).bits() >= to.bits()
+                (module.is(inner, &INDEX_CAST) || module.is(inner, &INDEX_CASTUI))
+                    && module.ty(value).bits() >= to.bits()
             }
             _ => false,
         };

@@ -231,7 +231,9 @@ fn select_to_extension(ir: &mut Rewriter, op: Op) -> Match {
 
 /// Two casts are one if the first loses nothing that the second would keep.
 fn join_casts(ir: &mut Rewriter, op: Op) -> Match {
-    let first = ir.producer(ir.operand(op, 0)).filter(|&first| ir.operands(first).len() == 1 && ir.def(first).scalar_form().is_none());
+    let first = ir
+        .producer(ir.operand(op, 0))
+        .filter(|&first| ir.operands(first).len() == 1 && ir.def(first).scalar_form().is_none());
     let first = first.ok_or("the operand is no cast")?;
     let (source, to) = (ir.operand(first, 0), ir.ty(ir.result(op)));
     let (earlier, later) = (ir.def(first), ir.def(op));

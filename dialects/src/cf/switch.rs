@@ -107,7 +107,8 @@ pub(super) fn on_constant(ir: &mut Rewriter, op: Op) -> Match {
 pub(super) fn drop_default_cases(ir: &mut Rewriter, op: Op) -> Match {
     let (flag, default, mut seen) = (ir.operand(op, 0), edge(ir, op, 0), std::collections::HashSet::new());
     let cases = case_values(ir, op).into_iter().zip((1..).map(|position| edge(ir, op, position)));
-    let (values, edges): (Vec<_>, Vec<_>) = cases.filter(|(value, edge)| seen.insert(*value) && *edge != default).unzip();
+    let (values, edges): (Vec<_>, Vec<_>) =
+        cases.filter(|(value, edge)| seen.insert(*value) && *edge != default).unzip();
     if values.is_empty() {
         br(ir, default.0, &default.1);
     } else if values.len() + 1 < ir.successors(op).len() {

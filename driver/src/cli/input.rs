@@ -89,7 +89,16 @@ impl<'a> Input<'a> {
         if bundle.is_some() && (kernel.sig.is_some() || kernel.kernel.is_some()) {
             return super::usage(Err(Diagnostic::plain("a bundle has its own kernel and signature")));
         }
-        Ok(Input { part, source, allow_unregistered: false, any_syntax: true, checked: false, bundle, signature: None, kernel })
+        Ok(Input {
+            part,
+            source,
+            allow_unregistered: false,
+            any_syntax: true,
+            checked: false,
+            bundle,
+            signature: None,
+            kernel,
+        })
     }
 
     /// The target that a bundle was written for.
@@ -168,7 +177,8 @@ impl<'a> Input<'a> {
             return Ok(Loaded { module, resolver: Some(Box::new(program)), entry: Some(entry) });
         }
         let options = ParseOptions::default().allow_unregistered(self.allow_unregistered);
-        let mut module = parse_any_syntax(&self.source, self.part.clone(), compiler.dialects(), &options, self.any_syntax)?;
+        let mut module =
+            parse_any_syntax(&self.source, self.part.clone(), compiler.dialects(), &options, self.any_syntax)?;
         self.bundle.iter().try_for_each(|bundle| bundle.attach_sources(&mut module))?;
         Ok(Loaded { module, resolver: Some(Box::new(Program::default())), entry: None })
     }

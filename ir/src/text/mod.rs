@@ -19,7 +19,7 @@ pub use graphviz::graphviz;
 #[doc(hidden)]
 pub use metadata::metadata_string;
 pub use op_parser::{Argument, OpParser};
-pub use parser::{MAX_NESTING, UNKNOWN_SYNTAX, ParseOptions, parse};
+pub use parser::{MAX_NESTING, ParseOptions, UNKNOWN_SYNTAX, parse};
 #[doc(hidden)]
 pub use printer::print_with_offsets;
 pub use printer::{PrintOptions, Printer, print};

@@ -160,7 +160,8 @@ impl<'p, 's> OpParser<'p, 's> {
         let (start, sign) = (self.parser.cursor.offset(), if self.eat("-") { -1 } else { 1 });
         let digits = self.parser.cursor.number()?;
         let magnitude = digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| i128::from_str_radix(hex, 16));
-        let magnitude = magnitude.map_err(|_| self.parser.cursor.error_since(start, "expected an integer of up to 128 bits"));
+        let magnitude =
+            magnitude.map_err(|_| self.parser.cursor.error_since(start, "expected an integer of up to 128 bits"));
         Ok(sign * magnitude?)
     }
 

@@ -59,7 +59,12 @@ impl<'s> Parser<'s> {
     }
 
     /// Parses the definition of an alias in place of its use.
-    pub(super) fn alias<T>(&mut self, name: &str, start: usize, parse: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+    pub(super) fn alias<T>(
+        &mut self,
+        name: &str,
+        start: usize,
+        parse: impl FnOnce(&mut Self) -> Result<T>,
+    ) -> Result<T> {
         // Locations are defined after their uses.
         if !self.aliases.contains_key(name) && !std::mem::replace(&mut self.looked_ahead, true) {
             self.aliases.extend(self.cursor.alias_definitions());
@@ -105,7 +110,9 @@ impl<'s> Parser<'s> {
             _ if self.cursor.eat("true") => Ok(true.into()),
             _ if self.cursor.eat("false") => Ok(false.into()),
             _ if self.cursor.eat("unit") => Ok(Attr::Unit),
-            _ if self.cursor.eat("loc") && self.cursor.peek("(") => Ok(Attr::opaque(format!("loc({})", self.expanded(true)?))),
+            _ if self.cursor.eat("loc") && self.cursor.peek("(") => {
+                Ok(Attr::opaque(format!("loc({})", self.expanded(true)?)))
+            }
             _ if self.cursor.eat("distinct") && self.cursor.peek("[") => {
                 let id = self.body()?;
                 self.opaque_with_body(&format!("distinct[{id}]"))

@@ -358,7 +358,11 @@ impl<'m> Printer<'m> {
             {
                 short
             }
-            _ if def == &builtin::MODULE && self.module.parent_op(op).is_none_or(|parent| self.module.is(parent, def)) => "module",
+            _ if def == &builtin::MODULE
+                && self.module.parent_op(op).is_none_or(|parent| self.module.is(parent, def)) =>
+            {
+                "module"
+            }
             _ => def.name,
         }
     }

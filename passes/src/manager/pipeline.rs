@@ -240,7 +240,10 @@ fn split_options(text: &str) -> Result<Vec<(&str, &str)>> {
 }
 
 fn with_options(step: Step, options: Vec<(&str, &str)>) -> Result<Step> {
-    options.into_iter().try_fold(step, |step, (option, value)| step.with_option(option, value)).map_err(Diagnostic::plain)
+    options
+        .into_iter()
+        .try_fold(step, |step, (option, value)| step.with_option(option, value))
+        .map_err(Diagnostic::plain)
 }
 
 fn is_foreign(step: &Step) -> bool {
