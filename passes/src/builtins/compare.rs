@@ -2,7 +2,7 @@
 
 use keelback_dialects::Scalar::{self, Bool, F32, F64, I64, U8, U64};
 use keelback_dialects::{Const, Ty};
-use keelback_ir::{Result, Value};
+use keelback_ir::{Diagnostic, Result, Value};
 
 use super::arithmetic::{scalars, unsupported};
 use super::{Builtins, Call, Emitter, Val, kind, refuse, text, time, types};
@@ -117,7 +117,11 @@ fn compare(em: &Emitter, call: &Call) -> Result<Val> {
             equality(Val::known(false))
         }
         _ => {
-            let ty = common_type(a, b, scalars(em, call)?);
+            let (first, second) = scalars(em, call)?;
+            let ty = common_type(a, b, (first, second));
+            if ty.is_float() && types::share_no_integer(first, second) {
+                return compare_across_signs(em, name, a, b);
+            }
             let (a, b) = (em.cast(a, &ty.into())?, em.cast(b, &ty.into())?);
             if ty.is_complex() {
                 return equality(Val::bool(
@@ -136,10 +140,24 @@ fn compare(em: &Emitter, call: &Call) -> Result<Val> {
     }
 }
 
+/// A negative number is less than any `uint64`, and the others compare as `uint64`.
+fn compare_across_signs(em: &Emitter, name: &str, a: &Val, b: &Val) -> Result<Val> {
+    let (signed, holds_if_negative) = match a.scalar() {
+        Some(U64) => (b, matches!(name, "gt" | "ge" | "ne")),
+        _ => (a, matches!(name, "lt" | "le" | "ne")),
+    };
+    let unsigned = |val| Ok::<_, Diagnostic>(Val::new(U64, [em.to(val, U64)?]));
+    let (signed, holds) = (em.to(signed, I64)?, em.test(name, &unsigned(a)?, &unsigned(b)?)?);
+    Ok(Val::bool(match holds_if_negative {
+        true => em.any([em.compare_zero("slt", signed), holds]),
+        false => em.all([em.compare_zero("sge", signed), holds]),
+    }))
+}
+
 /// The cheapest type in which numbers compare as they do in Numba's, which widens them first.
 fn common_type(a: &Val, b: &Val, (first, second): (Scalar, Scalar)) -> Scalar {
     let holds = |ty: Scalar, literal: &Val| match (literal.as_const(), ty) {
-        (Some(&Const::Int(number)), U64) => (0..1 << 53).contains(&number),
+        (Some(&Const::Int(number)), U64) => number >= 0,
         (Some(&Const::Int(number)), F32) => number.abs() <= 1 << 24,
         (Some(&Const::Float(bits)), F32) => f64::from(f64::from_bits(bits) as f32) == f64::from_bits(bits),
         _ => false,

@@ -1,6 +1,6 @@
 //! Python's builtin functions on numbers and types.
 
-use keelback_dialects::Scalar::{self, Bool, C64, C128, F32, F64, I64};
+use keelback_dialects::Scalar::{self, Bool, C64, C128, F32, F64, I64, U64};
 use keelback_dialects::{Const, TimeKind, Ty, arith, math};
 use keelback_ir::Result;
 
@@ -116,6 +116,17 @@ impl Emitter<'_, '_> {
     /// The `min` or `max` of two values. A NaN is ignored.
     pub(super) fn extreme(&self, name: &str, a: &Val, b: &Val) -> Result<Val> {
         let (a, b) = (&self.present(a), &self.present(b));
+        if a.scalar().zip(b.scalar()).is_some_and(|(a, b)| types::share_no_integer(a, b)) {
+            let (unsigned, signed) = if a.scalar() == Some(U64) { (a, b) } else { (b, a) };
+            let (unsigned, signed) = (self.to(unsigned, U64)?, self.to(signed, I64)?);
+            // The lesser always fits `int64`, and the greater `uint64`.
+            return Ok(match name {
+                "min" => {
+                    Val::i64(self.op(&arith::MINSI, [signed, self.op(&arith::MINUI, [unsigned, self.i64(i64::MAX)])]))
+                }
+                _ => Val::new(U64, [self.op(&arith::MAXUI, [unsigned, self.op(&arith::MAXSI, [signed, self.i64(0)])])]),
+            });
+        }
         let Some(ty) = types::join(&types::general(a.ty()), &types::general(b.ty())) else {
             return refuse(format!("{name} cannot compare {} and {}", a.ty(), b.ty()));
         };

@@ -154,6 +154,11 @@ pub(super) fn complex_of(real: Scalar) -> Scalar {
     if real == F64 { C128 } else { C64 }
 }
 
+/// Whether they are `uint64` and a signed integer, which promote to a float that rounds both.
+pub(super) fn share_no_integer(a: Scalar, b: Scalar) -> bool {
+    a.is_integer() && b.is_integer() && a.promote(b).is_float()
+}
+
 /// The type of `a + b`.
 pub(super) fn arithmetic(a: Scalar, b: Scalar) -> Scalar {
     match (a, b) {

@@ -123,7 +123,7 @@ fn on_scalars(em: &Emitter, call: &Call) -> Result<Val> {
             return em.builtin(&path, [pair(a), pair(b)]);
         }
         ("greater" | "greater_equal" | "less" | "less_equal" | "equal" | "not_equal", Some(path)) => {
-            return em.builtin(&path, operands);
+            return em.builtin(&path, &call[..]);
         }
         ("divide" | "true_divide", Some(path)) => return em.builtin(&path, operands),
         ("left_shift" | "right_shift" | "floor_divide" | "remainder" | "mod" | "power", Some(path))

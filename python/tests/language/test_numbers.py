@@ -64,7 +64,32 @@ def test_comparisons_across_types_and_nan():
         out[6:] = single == 0.1, single < 1, 1 < 2 <= single, (1, 2) < (1, 3), (1, 2) == (1, 2, 3), True > False
 
     found = values(f, math.nan, np.int32(-1), np.uint32(1), np.float32(0.1), count=12, dtype=np.bool_)
-    assert found == [False, True, False, True, True, True, False, True, False, True, False, True]
+    assert found == [False, True, False, True, True, False, False, True, False, True, False, True]
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.int64])
+def test_signed_integers_compare_exactly_with_uint64(dtype):
+    limits = np.iinfo(dtype)
+    signed = [n for n in (limits.min, -1, 0, 1, 2**53, 2**53 + 1, limits.max - 1, limits.max) if n <= limits.max]
+    unsigned = [0, 1, 127, 2**53, 2**53 + 1, 2**63 - 1, 2**63, 2**64 - 1]
+
+    def f(truths, least, greatest, signed, unsigned):
+        for row, i in enumerate(signed):
+            for column, u in enumerate(unsigned):
+                out = truths[row, column]
+                out[:6] = i == u, i != u, i < u, i <= u, i > u, i >= u
+                out[6:12] = u == i, u != i, u < i, u <= i, u > i, u >= i
+                out[12:17] = i in (u, u), u in (i, 5), i in unsigned, u in signed, u in range(i, 2**53 + 1)
+                out[17:22] = u == 2**53 + 1, u > -1, u == -1, i < 2**63, (i, 1) < (u, 0)
+                out[22:] = np.equal(i, u), np.less(i, u), np.greater_equal(u, i)
+                least[row, column], greatest[row, column] = min(i, u), max(u, i)
+
+    shape = len(signed), len(unsigned)
+    wanted = np.zeros((*shape, 25), bool), np.zeros(shape, np.int64), np.zeros(shape, np.uint64)
+    found = on_device(f, *wanted, np.array(signed, dtype), np.array(unsigned, np.uint64))
+    f(*wanted, signed, unsigned)
+    for ours, theirs in zip(found, wanted, strict=False):
+        np.testing.assert_array_equal(ours, theirs)
 
 
 def test_stores_convert_silently():

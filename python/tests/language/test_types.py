@@ -31,6 +31,8 @@ a * 2 | f4 | float64
 a ** 2 | f4 | float32
 a ** 2 | f2 | float32
 max(a if b else None, 1) | i4 b1 | int64
+min(a, b) | u8 i4 | int64
+max(a, b) | u8 i4 | uint64
 np.iinfo(a).max | u4 | int64
 np.iinfo(a).max | u8 | uint64
 b"ACGT"[a] | i8 | uint8
