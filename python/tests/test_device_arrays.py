@@ -101,6 +101,34 @@ def test_overlapping_assignment_reads_before_it_writes():
     assert_array_equal(device.copy_to_host(), host)
 
 
+def test_a_transposed_copy_is_read_but_never_written():
+    @cuda.jit("void(i8[:, ::1], i8[:, ::1])")
+    def first_row(source, destination):
+        destination[0, :4] = source[0, :4]
+
+    device, out = cuda.to_device(GRID), cuda.to_device(np.zeros((6, 4), int))
+    first_row[1, 1](device.T, out)
+    assert_array_equal(out[0].copy_to_host(), GRID.T[0])
+    assert_array_equal((device.T + 1).copy_to_host(), GRID.T + 1)
+    for copy in (device.T, device.transpose(), device.T[:5], device.T.reshape(6, 4)):
+        with pytest.raises(ValueError, match="would not reach the original"):
+            copy[0] = 1
+        with pytest.raises(ValueError, match="would not reach the original"):
+            copy.copy_to_device(np.zeros(copy.shape, int))
+        with pytest.raises(TypeError, match="would not reach the original"):
+            first_row[1, 1](out, copy)
+        with pytest.raises(TypeError, match="would not reach the original"):
+            copy += 1
+    device.transpose((0, 1))[0, 0] = 7
+    assert device[0, 0] == 7
+
+
+def test_signed_and_unsigned_arrays_compare_exactly():
+    signed, unsigned = cuda.to_device(np.array([2**53 + 1, -1])), cuda.to_device(np.array([2**53, 2**64 - 1], "u8"))
+    assert (signed == unsigned).copy_to_host().tolist() == [False, False]
+    assert (signed > unsigned).copy_to_host().tolist() == [True, False]
+
+
 def test_other_views():
     device = cuda.to_device(GRID)
     assert_array_equal(device.T.copy_to_host(), GRID.T)

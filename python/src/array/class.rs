@@ -147,7 +147,8 @@ impl DeviceArray {
     }
 
     pub(crate) fn check_writable(&self) -> PyResult<()> {
-        if self.view.key.is_readonly() { Err(PyValueError::new_err("the device array is read-only")) } else { Ok(()) }
+        let refusal = self.view.key.write_refusal();
+        refusal.map_or(Ok(()), |why| Err(PyValueError::new_err(format!("the device array is read-only: {why}"))))
     }
 
     /// Another array on the same memory.
@@ -351,7 +352,7 @@ impl DeviceArray {
 
     #[getter]
     fn _is_readonly(&self) -> bool {
-        self.view.key.is_readonly()
+        self.view.key.write_refusal().is_some()
     }
 
     /// The same array, which nothing may write if `marked`.
@@ -415,7 +416,7 @@ impl DeviceArray {
         Self { dtype: dtype.unbind(), ..self.sharing(py, view) }.into_object(py)
     }
 
-    /// A transposed copy of a matrix, in C order.
+    /// A transposed copy of a matrix, in C order. It is read-only, as a write would not reach this array.
     #[pyo3(signature = (axes=None))]
     fn transpose<'py>(this: &Bound<'py, Self>, axes: Option<&Bound<'py, PyAny>>) -> PyResult<Bound<'py, Self>> {
         let (py, array) = (this.py(), this.get());
@@ -430,7 +431,9 @@ impl DeviceArray {
             return Err(PyValueError::new_err(format!("invalid axes list {}", show(&axes))));
         }
         let flipped = array.view.with_layout(array.view.layout.with_axes(array.view.layout.axes().rev()));
-        transfer::packed(py, &array.sharing(py, flipped), &array.stream)?.into_object(py)
+        let mut copy = transfer::packed(py, &array.sharing(py, flipped), &array.stream)?;
+        copy.view.key.is_transposed_copy = true;
+        copy.into_object(py)
     }
 
     #[getter(T)]

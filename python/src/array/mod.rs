@@ -56,6 +56,9 @@ pub(crate) struct ArrayKey {
     pub(crate) readonly: bool,
     /// Read-only too, but its type does not say so, as device functions whose signatures are silent must still take it.
     pub(crate) is_marked_readonly: bool,
+    /// It is, or views, what `transpose` gave. Keelback writes none, but other libraries are not told, as some refuse to
+    /// read what is read-only.
+    pub(crate) is_transposed_copy: bool,
     /// One record, passed by address, and not an array of no dimensions.
     pub(crate) is_record: bool,
 }
@@ -63,6 +66,14 @@ pub(crate) struct ArrayKey {
 impl ArrayKey {
     pub(crate) fn is_readonly(self) -> bool {
         self.readonly || self.is_marked_readonly
+    }
+
+    /// Why it cannot be written, and what to do, if it cannot.
+    pub(crate) fn write_refusal(self) -> Option<&'static str> {
+        let copy = "`T` and `transpose` give a copy, so the write would not reach the original; swap the indices, or \
+            take a copy to write to from keelback.cuda.kernels.transpose.transpose";
+        let marked = "its owner marks it so, or it is a conjugated or negated view; write to a copy";
+        if self.is_transposed_copy { Some(copy) } else { self.is_readonly().then_some(marked) }
     }
 }
 
@@ -79,7 +90,15 @@ pub(crate) struct ArrayView {
 impl ArrayView {
     fn new(device: Device, address: u64, layout: Layout, element: Element) -> Self {
         let (rank, order) = (layout.shape.len() as u8, layout.order());
-        let key = ArrayKey { element, rank, order, readonly: false, is_marked_readonly: false, is_record: false };
+        let key = ArrayKey {
+            element,
+            rank,
+            order,
+            readonly: false,
+            is_marked_readonly: false,
+            is_transposed_copy: false,
+            is_record: false,
+        };
         Self { device, address, layout, key }
     }
 
@@ -91,6 +110,7 @@ impl ArrayView {
     fn part(&self, offset: i64, layout: Layout, element: Element) -> Self {
         let mut part = Self::new(self.device, self.address.wrapping_add_signed(offset), layout, element);
         (part.key.readonly, part.key.is_marked_readonly) = (self.key.readonly, self.key.is_marked_readonly);
+        part.key.is_transposed_copy = self.key.is_transposed_copy;
         part
     }
 

@@ -61,7 +61,7 @@ pub(super) struct Value {
     pub(super) is_c_and_f: bool,
     /// Whether it is an array or a record.
     pub(super) is_memory: bool,
-    pub(super) is_readonly: bool,
+    pub(super) write_refusal: Option<&'static str>,
 }
 
 macro_rules! class {
@@ -284,7 +284,7 @@ impl Decoder<'_, '_> {
             items,
             is_c_and_f: matches!(key, Key::Array { is_c_and_f: true, .. }),
             is_memory: matches!(key, Key::Array { .. }),
-            is_readonly: matches!(key, Key::Array { key, .. } if key.is_readonly()),
+            write_refusal: if let Key::Array { key, .. } = key { key.write_refusal() } else { None },
         })
     }
 }

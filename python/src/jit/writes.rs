@@ -123,9 +123,8 @@ pub(super) fn check(module: &Module, values: &[given::Value], parameters: &[Ty])
         position += ty.part_count();
         for (array, position) in arrays {
             match Write::through(module, position) {
-                Write::Store(op) | Write::Atomic(op) if array.is_readonly => {
+                Write::Store(op) | Write::Atomic(op) if let Some(note) = array.write_refusal => {
                     let message = format!("cannot modify a readonly array: argument {number} is read-only");
-                    let note = "its owner marks it so, or it is a conjugated or negated view; pass a copy";
                     return Err(Diagnostic::error(module.loc(op), message).with_note(note).with_category("TypeError"));
                 }
                 write => written.push(!matches!(write, Write::None)),
