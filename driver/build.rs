@@ -21,10 +21,11 @@ fn add(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
 fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();
     // What comes before the IR needs no fingerprint, as the IR is part of each key.
-    let parts = ["ir/src", "dialects/src", "passes/src", "codegen/src", "opencl/src", "driver/src", "Cargo.lock"];
-    for path in parts.map(|part| Path::new("..").join(part)).iter().filter(|path| path.exists()) {
+    let crates = ["ir", "dialects", "analysis", "passes", "typing", "codegen", "codegen/toolkit", "opencl", "driver"];
+    let parts = crates.map(|folder| format!("{folder}/src")).into_iter().chain(["Cargo.lock".into()]);
+    for path in parts.map(|part| Path::new("..").join(part)).filter(|path| path.exists()) {
         println!("cargo::rerun-if-changed={}", path.display());
-        add(path, &mut hasher)?;
+        add(&path, &mut hasher)?;
     }
     println!("cargo::rustc-env=KEELBACK_BUILD={:016x}", hasher.finish());
     Ok(())

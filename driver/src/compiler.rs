@@ -53,7 +53,7 @@ impl Default for Compiler {
 
 impl Compiler {
     pub fn builder() -> CompilerBuilder {
-        let mut passes = keelback_passes::registry();
+        let mut passes = crate::passes::registry();
         passes.add(Step::of::<keelback_opencl::InlineAll>());
         for step in upstream::passes(&passes) {
             passes.add(step);

@@ -44,11 +44,21 @@ pub use keelback_dialects as dialects;
 pub use keelback_frontend as frontend;
 pub use keelback_ir as ir;
 pub use keelback_opencl as opencl;
-pub use keelback_passes as passes;
 pub use keelback_runtime as runtime;
 pub use pipelines::Row;
 pub use program::{Argument, ArrayArgument, Artifact, KernelError, Program};
 pub use stage::Stage;
+
+/// The pass manager, analyses, type inference and its builtins, rewrites and lowerings.
+pub mod passes {
+    pub use keelback_passes::*;
+    pub use keelback_typing::{InferTypes, builtins};
+
+    /// Every pass of this module, with its default options.
+    pub fn registry() -> PassRegistry {
+        [Step::of::<InferTypes>()].into_iter().chain(keelback_passes::registry().iter().cloned()).collect()
+    }
+}
 
 /// What most patterns, passes and dialects need.
 pub mod prelude {

@@ -2,7 +2,8 @@
 
 use keelback_codegen::cuda::DebugInfo;
 use keelback_dialects::Target;
-use keelback_passes::{InferTypes, Pass, Step, check, generic, lower, memory, speed, untyped};
+use keelback_passes::{Pass, Step, check, generic, lower, memory, speed, untyped};
+use keelback_typing::InferTypes;
 
 use crate::Options;
 use crate::Stage::{self, Mlir, Ssa, Typed};

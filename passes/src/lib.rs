@@ -1,14 +1,12 @@
-//! The pass manager, analyses, type inference, rewrites and lowerings.
+//! The pass manager, analyses, rewrites and lowerings.
 //!
 //! This crate knows nothing of Python's syntax, of LLVM or of devices, and does no input or output.
 
 pub mod analysis;
-pub mod builtins;
 #[doc(hidden)]
 pub mod check;
 pub mod generic;
 mod greedy;
-mod infer;
 pub mod lower;
 mod manager;
 pub mod memory;
@@ -18,8 +16,6 @@ pub mod speed;
 pub mod untyped;
 
 pub use greedy::{PatternPass, PatternSet, apply_patterns};
-#[doc(hidden)]
-pub use infer::InferTypes;
 pub use manager::{
     Analysis, Anchor, Context, Declared, Instrument, OptionInfo, OutsideStep, Pass, PassInfo, PassRegistry, PassRun,
     Pipeline, Step,
@@ -37,7 +33,6 @@ pub mod macro_support {
 pub fn registry() -> PassRegistry {
     let passes: Vec<Step> = vec![
         // One line for each pass.
-        Step::of::<InferTypes>(),
         Step::of::<check::CheckBounds>(),
         Step::of::<check::CheckThreads>(),
         Step::of::<check::CheckUnset>(),

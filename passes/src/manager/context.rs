@@ -106,7 +106,7 @@ impl<'a> Context<'a> {
     }
 
     /// Takes `function` from stage `py` to `ssa`, with any passes that other crates have placed there.
-    pub(crate) fn run_front(&mut self, ir: &mut Rewriter, function: Op) -> Result<()> {
+    pub fn run_front(&mut self, ir: &mut Rewriter, function: Op) -> Result<()> {
         self.front.map_or(Ok(()), |front| self.run(ir, function, front))
     }
 

@@ -7,13 +7,13 @@ use indexmap::IndexMap;
 use keelback_dialects::{Const, FunctionInfo, FunctionOptions, Query, Signature, Target, Ty};
 use keelback_ir::text::Separated;
 use keelback_ir::{Attr, Diagnostic, Loc, Op, Registry, Result, Rewriter};
+use keelback_passes::{Context, INTERNAL_ERROR};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::body::{Body, is_library};
 use super::emit::Output;
 use super::solve::{Typing, solve};
 use crate::builtins::{Builtins, Callee, Global, Host, refuse, types};
-use crate::{Context, INTERNAL_ERROR};
 
 /// The module's attribute that holds the resolver's answers.
 pub(super) const ANSWERS: &str = "py.answers";

@@ -5,7 +5,7 @@
 //!
 //! ```
 //! use keelback_dialects::{Scalar, Target, math};
-//! use keelback_passes::builtins::{Builtins, Val};
+//! use keelback_typing::builtins::{Builtins, Val};
 //!
 //! let mut builtins = Builtins::default();
 //! builtins.define("cuda.rsqrt(x)", Target::GPU, |em, call| {

@@ -13,12 +13,12 @@ mod solve;
 
 use keelback_dialects::{Signature, Ty, func, kern, py};
 use keelback_ir::{Diagnostic, Module, Op, Result, Rewriter};
+use keelback_passes::{Context, Pass, pass};
 
 use self::program::{Inference, Key, Program};
 use crate::builtins::{Builtins, TYPING_ERROR, types};
-use crate::{Context, Pass};
 
-crate::pass! {
+pass! {
     /// Replaces the `py` functions by typed ones, starting from those that have a `kern.signature`. Each callee is
     /// typed once for each set of argument types, and a branch that types or constants rule out is never typed.
     pub struct InferTypes: "infer-types" on Module {

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use keelback_dialects::{Ty, cf, func, kern};
 use keelback_ir::{Attr, Block, Diagnostic, Op, Result, Rewriter, Type, Value};
+use keelback_passes::Context;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::{Action, Body, Edge, Slot, Step};
 use super::program::{ANSWERS, Inference, Program};
 use super::solve::{Typing, taken};
 use super::{Entry, is_untyped};
-use crate::Context;
 use crate::builtins::{Emitter, Global, Val, types};
 
 /// A place in the source that may declare shared memory, which is one however often the compiler has copied the place.
