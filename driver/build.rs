@@ -21,7 +21,8 @@ fn add(path: &Path, hasher: &mut DefaultHasher) -> io::Result<()> {
 fn main() -> io::Result<()> {
     let mut hasher = DefaultHasher::new();
     // What comes before the IR needs no fingerprint, as the IR is part of each key.
-    let crates = ["ir", "dialects", "analysis", "passes", "typing", "codegen", "codegen/toolkit", "opencl", "driver"];
+    let crates =
+        ["ir", "dialects", "analysis", "passes", "typing", "codegen", "codegen/opencl", "codegen/toolkit", "driver"];
     let parts = crates.map(|folder| format!("{folder}/src")).into_iter().chain(["Cargo.lock".into()]);
     for path in parts.map(|part| Path::new("..").join(part)).filter(|path| path.exists()) {
         println!("cargo::rerun-if-changed={}", path.display());
