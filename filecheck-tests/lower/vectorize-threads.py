@@ -4,6 +4,7 @@
 # RUN: keelback compile %s --target cpu --emit mlir --kernel strided | FileCheck %s --check-prefix=STRIDED
 # RUN: keelback compile %s --target cpu --emit mlir --remarks --kernel chase 2>&1 | FileCheck %s --check-prefix=CHASE --implicit-check-not="vector<"
 # RUN: keelback compile %s --target cpu --emit mlir --remarks --kernel printing 2>&1 | FileCheck %s --check-prefix=PRINTING --implicit-check-not="vector<"
+# RUN: keelback compile %s --target cpu --emit mlir --kernel asserting | FileCheck %s --check-prefix=ASSERTING
 from numba import cuda
 
 
@@ -42,3 +43,13 @@ def chase(links):
 @cuda.jit("void()")
 def printing():
     print(cuda.threadIdx.x)
+
+
+# Only the lanes that raise leave the vectors.
+# ASSERTING-DAG: call @{{.*}}keelback_report
+# ASSERTING-DAG: "llvm.fdiv"{{.*}} -> vector<8xf32>
+@cuda.jit("void(float32[::1], float32[::1])")
+def asserting(a, b):
+    i = cuda.grid(1)
+    assert b[i] != 0
+    a[i] /= b[i]

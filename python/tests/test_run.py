@@ -24,7 +24,7 @@ def weigh(items):
     item = items[cuda.grid(1)]
     item.weight = item.count * 1.5
 
-@cuda.jit(debug=True, opt=False)
+@cuda.jit
 def check(out):
     assert cuda.threadIdx.x < 2, "too far"
 
