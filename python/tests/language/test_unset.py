@@ -65,13 +65,15 @@ MATTERS = {
     "(out if n >= 0 else tile)[0] = v": [2, 0, 0],
     "def inner():\n    out[0] = v\ninner()": [2, 0, 0],
     "tile[0] = row[0]": [0, 0, 0],
+    "if n:\n    word = 'a'\nout[0] = word == 'a'": [1, 0, 0],
+    "if n:\n    word = abs\nfor _ in range(2):\n    if n > 5:\n        word = abs\nout[0] = word(-n)": [2, 0, 0],
 }
 
 
 @pytest.mark.parametrize("body", MATTERS)
 def test_it_raises_where_it_matters(body):
     kernel, out = kernel_of(body), np.zeros(4)
-    with pytest.raises(UnboundLocalError, match=r"variable '(v|row)'"):
+    with pytest.raises(UnboundLocalError, match=r"variable '(v|row|word)'"):
         kernel[1, 1](out, 0)
     assert not out.any()
     kernel[1, 1](out, 2)
@@ -81,6 +83,7 @@ def test_it_raises_where_it_matters(body):
 # With whether the kernel is left unable to raise.
 HARMLESS = {
     "w = v + 1": True,
+    "if n:\n    word = abs\nif n:\n    out[0] = word(n)": False,
     "tile[0] = v\nout[0] = tile[0]": True,
     "tile[0] = max(v, 0) ** n + abs(v) // 3": True,
     "tile[0] = 0\ncuda.atomic.add(tile, 0, v)": True,

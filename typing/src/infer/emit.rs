@@ -10,6 +10,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::body::{Action, Body, Edge, Slot, Step};
 use super::program::{ANSWERS, Inference, Program};
 use super::solve::{Typing, taken};
+use super::unset::Tokens;
 use super::{Entry, is_untyped};
 use crate::builtins::{Emitter, Global, Val, types};
 
@@ -159,8 +160,13 @@ fn function(
         return Ok(function);
     }
     ir.continue_names(function, body.function);
-    let mut writer =
-        Writer { body: &body, typing: &typing, vals: vec![None; body.values.len()], blocks: FxHashMap::default() };
+    let mut writer = Writer {
+        body: &body,
+        typing: &typing,
+        vals: vec![None; body.values.len()],
+        blocks: FxHashMap::default(),
+        tokens: Tokens::plan(&body, &typing),
+    };
     writer.add_blocks(ir, function);
     let arguments: Arc<[Ty]> = key.arguments.iter().map(types::general).collect();
     for (number, node) in body.blocks.iter().enumerate().filter(|(number, _)| typing.reached[*number]) {
@@ -191,6 +197,7 @@ struct Writer<'w> {
     typing: &'w Typing,
     vals: Vec<Option<Val>>,
     blocks: FxHashMap<usize, Block>,
+    tokens: Tokens,
 }
 
 impl Writer<'_> {
@@ -215,6 +222,7 @@ impl Writer<'_> {
                 let ty = self.ty(slot).clone();
                 let parts: Vec<Value> = ty.parts().into_iter().map(|part| ir.add_argument(block, part)).collect();
                 self.bind(ir, slot, Val::new(ty, parts), &[]);
+                self.tokens.declare(ir, block, slot);
             }
         }
     }
@@ -235,6 +243,7 @@ impl Writer<'_> {
 
     fn step(&mut self, em: &Emitter, step: &Step, folded: bool, result: &Ty) -> Result<()> {
         let operands: Vec<Val> = step.operands.iter().map(|&slot| self.val(slot)).collect();
+        self.tokens.consult(&mut em.ir(), step);
         match &step.action {
             Action::Do(_) if folded => {
                 self.vals[step.results[0]] = Some(Val::new(self.ty(step.results[0]).clone(), []))
@@ -276,6 +285,7 @@ impl Writer<'_> {
         let mut passed = vec![];
         for (&from, &to) in edge.passed.iter().zip(&self.body.blocks[edge.to].arguments) {
             passed.extend(em.cast(&self.val(from), self.ty(to))?.parts());
+            passed.extend(self.tokens.pass(&mut em.ir(), self.typing, from, to));
         }
         Ok((self.blocks[&edge.to], passed))
     }

@@ -10,6 +10,7 @@ mod mark;
 mod operation;
 mod program;
 mod solve;
+mod unset;
 
 use keelback_dialects::{Signature, Ty, func, kern, py};
 use keelback_ir::{Diagnostic, Module, Op, Result, Rewriter};
