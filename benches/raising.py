@@ -1,4 +1,4 @@
-"""What it costs that a kernel can raise: each kernel with an `assert` that holds, with a `return` in its place, and with neither.
+"""The cost of being able to raise: kernels with an `assert` that holds, a `return` in its place, or neither.
 
 python benches/raising.py
 """
