@@ -84,6 +84,12 @@ def test_only_constants_are_hidden_from_ptxas():
     assert "keelback_zero" not in ptx(lambda x: math.exp(x))
 
 
+def test_ptxas_is_left_no_product_of_a_function_to_fuse():
+    ptx, _ = cuda.compile_ptx(lambda x: math.erfc(math.exp(x)), (types.float64,), device=True)
+    assert "mul.rn.f64" in ptx
+    assert not re.findall(r"(?:mul|add|sub)\.f64", ptx)
+
+
 def halves(a, out):
     out[0], out[1], out[2], out[3] = a[0] + a[1], a[2] * a[2], cuda.fp16.hfma(a[2], a[2], a[1] - a[1]), a[0] > a[1]
     out[4], out[5] = max(-a[0], -a[1]), types.bfloat16(a[0]) < types.bfloat16(a[2])

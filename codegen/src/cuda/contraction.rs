@@ -5,7 +5,7 @@
 
 use inkwell::builder::BuilderError;
 use inkwell::intrinsics::Intrinsic;
-use inkwell::llvm_sys::{LLVMFastMathAllowContract, LLVMFastMathNone, LLVMOpcode, core};
+use inkwell::llvm_sys::{LLVMFastMathAllowContract, LLVMOpcode, core};
 use inkwell::values::{
     AnyValueEnum, AsValueRef, BasicValue, FloatValue, FunctionValue, InstructionOpcode, InstructionValue,
 };
@@ -54,14 +54,21 @@ fn has_nearer_rival(product: InstructionValue<'_>) -> bool {
 pub(super) fn contract<'b>(unit: &Unit<'b>, function: FunctionValue<'b>) -> Result<(), Error> {
     let instructions = function.get_basic_block_iter().flat_map(|block| block.get_instructions());
     let marked: Vec<InstructionValue> = instructions.filter(|&it| may_contract(it)).collect();
-    for &sum in marked.iter().filter(|it| matches!(it.get_opcode(), InstructionOpcode::FAdd | InstructionOpcode::FSub))
-    {
-        fuse(unit, sum).map_err(|error| Error::Llvm(error.to_string()))?;
-    }
-    for instruction in marked {
-        // SAFETY: it carries fast-math flags, as it has one.
-        unsafe { core::LLVMSetFastMathFlags(instruction.as_value_ref(), LLVMFastMathNone) };
-    }
+    let is_sum = |it: &InstructionValue| matches!(it.get_opcode(), InstructionOpcode::FAdd | InstructionOpcode::FSub);
+    let failed = |error: BuilderError| Error::Llvm(error.to_string());
+    marked.iter().filter(|it| is_sum(it)).try_for_each(|&sum| fuse(unit, sum)).map_err(failed)?;
+    let mut arithmetic = marked.into_iter().filter(|it| is_sum(it) || it.get_opcode() == InstructionOpcode::FMul);
+    arithmetic.try_for_each(|instruction| drop_flags(unit, instruction)).map_err(failed)
+}
+
+/// LLVM's C interface can only add flags, so this makes the instruction anew.
+fn drop_flags<'b>(unit: &Unit<'b>, instruction: InstructionValue<'b>) -> Result<(), BuilderError> {
+    let (builder, operands) = (unit.backend.context.create_builder(), operands(instruction));
+    builder.position_before(&instruction);
+    let plain = builder.build_binop(instruction.get_opcode(), operands[0], operands[1], "")?;
+    // SAFETY: both are floats of one type.
+    unsafe { core::LLVMReplaceAllUsesWith(instruction.as_value_ref(), plain.as_value_ref()) };
+    instruction.erase_from_basic_block();
     Ok(())
 }
 
