@@ -19,8 +19,6 @@ mod cache;
 mod cli;
 mod compilation;
 mod compiler;
-#[doc(hidden)]
-pub mod debug;
 mod gpu_limits;
 mod pipelines;
 mod program;
@@ -33,6 +31,8 @@ mod upstream;
 pub mod variants;
 #[doc(hidden)]
 pub mod watch;
+#[doc(hidden)]
+pub mod workbench;
 
 pub use backend::TargetDef;
 #[doc(hidden)]

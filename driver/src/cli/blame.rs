@@ -13,8 +13,8 @@ use super::flags::{KernelFlags, seconds};
 use super::input::{Input, Loaded};
 use super::run::read_arguments;
 use super::{already_reported, usage};
-use crate::debug::Launch;
-use crate::debug::blame::{Inputs, Inquiry};
+use crate::workbench::Launch;
+use crate::workbench::blame::{Inputs, Inquiry};
 use crate::{Compiler, Options, Stage};
 
 #[derive(Args)]

@@ -13,7 +13,7 @@ use super::console::{Console, write_output};
 use super::flags::{KernelFlags, OutputFlags, WatchFlags};
 use super::input::Input;
 use super::usage;
-use super::workbench::Workbench;
+use super::watcher::Watcher;
 use crate::compilation::INFER_TYPES;
 use crate::{Compiler, Options, Stage};
 
@@ -74,8 +74,8 @@ pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments)
     let from = origin.stage;
     let mut options = Options { target: target.to_owned(), optimize: !arguments.no_opt, ..Options::default() };
     options.cuda.arch = arguments.arch.unwrap_or_default();
-    let mut workbench = Workbench::new(compiler, console, watch, options)?;
-    let code = workbench.compile(&input, |compilation| {
+    let mut watcher = Watcher::new(compiler, console, watch, options)?;
+    let code = watcher.compile(&input, |compilation| {
         compilation.assume_stage(from);
         if let Some(facts) = arguments.facts.clone().filter(|_| *emit >= Stage::Typed) {
             if from < Stage::Typed {
@@ -88,6 +88,6 @@ pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments)
             stage => compilation.emit(*stage),
         }
     });
-    workbench.finish(console)?;
+    watcher.finish(console)?;
     write_output(output.output.as_deref(), &code?)
 }

@@ -15,7 +15,7 @@ use super::flags::KernelFlags;
 use super::input::{Input, with_keywords};
 use super::origin::Origin;
 use super::usage;
-use crate::debug::Explorer;
+use crate::workbench::Explorer;
 use crate::{Compiler, Options, Stage};
 
 #[derive(Args)]

@@ -13,8 +13,8 @@ use keelback_ir::{Attr, Diagnostic, Module, Result, Rewriter, Source};
 
 use super::flags::KernelFlags;
 use super::origin::{Origin, late_stage};
-use crate::debug::{BundleFile, Launch};
 use crate::upstream::parse_any_syntax;
+use crate::workbench::{BundleFile, Launch};
 use crate::{Compiler, Options, Stage};
 
 /// A file, or one part of it.

@@ -12,7 +12,7 @@ mod opt;
 mod origin;
 mod reduce;
 mod run;
-mod workbench;
+mod watcher;
 
 use std::ffi::OsString;
 

@@ -10,7 +10,7 @@ use keelback_passes::Pipeline;
 use super::console::{Console, write_output};
 use super::flags::{KernelFlags, OutputFlags, WatchFlags};
 use super::input::Input;
-use super::workbench::Workbench;
+use super::watcher::Watcher;
 use super::{already_reported, expected, usage};
 use crate::reference::sorted_passes;
 use crate::watch::Reproducer;
@@ -127,10 +127,10 @@ pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments,
         console.say(&format!("{pipeline}\n"));
     }
 
-    let mut workbench = Workbench::new(compiler, console, &arguments.watch, options)?;
+    let mut watcher = Watcher::new(compiler, console, &arguments.watch, options)?;
     let (mut texts, mut failed) = (vec![], false);
     for part in if arguments.split_input_file { input.split() } else { vec![input] } {
-        let printed = workbench.compile(&part, |compilation| {
+        let printed = watcher.compile(&part, |compilation| {
             compilation.advance_to(arguments.stage)?;
             if let Some(path) = &arguments.generate_reproducer {
                 let passes = compiler.passes().shortest_text(&pipeline);
@@ -141,12 +141,12 @@ pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments,
             let started = Instant::now();
             Ok((arguments.output.render(compilation.module(), arguments.watch.style()), started.elapsed()))
         });
-        let mut diagnostics = std::mem::take(&mut workbench.diagnostics);
+        let mut diagnostics = std::mem::take(&mut watcher.diagnostics);
         let (text, elapsed) = printed.unwrap_or_else(|error| {
             diagnostics.push(error);
             (String::new(), Duration::ZERO)
         });
-        workbench.add_time("Output", elapsed);
+        watcher.add_time("Output", elapsed);
         if arguments.verify_diagnostics {
             diagnostics = expected::mismatches(&part.source, part.part.clone(), diagnostics);
             failed |= !diagnostics.is_empty();
@@ -156,7 +156,7 @@ pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments,
         diagnostics.iter().for_each(|diagnostic| console.report(diagnostic));
         texts.push(text);
     }
-    workbench.finish(console)?;
+    watcher.finish(console)?;
     // The parts that worked are shown, but never saved as if they were the whole.
     let path = arguments.output.output.as_deref().filter(|&path| path != "-");
     if !failed || path.is_none() {

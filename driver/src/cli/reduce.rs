@@ -18,7 +18,7 @@ use super::console::{Console, write_output};
 use super::flags::{KernelFlags, seconds};
 use super::input::Input;
 use super::usage;
-use crate::debug::{Judge, count_ops, reduce};
+use crate::workbench::{Judge, count_ops, reduce};
 use crate::{Compiler, Options};
 
 /// A candidate may take this many times as long as the input did, or [`LEAST_TIME_LIMIT`] if that is more.

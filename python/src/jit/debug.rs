@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use keelback::Stage;
-use keelback::debug::{Bundle, Explorer, Launch};
 use keelback::passes::speed::Facts;
+use keelback::workbench::{Bundle, Explorer, Launch};
 use keelback_ir::{Diagnostic, Severity};
 use keelback_runtime::{LaunchConfig, Stream};
 use pyo3::exceptions::PyValueError;

@@ -18,7 +18,7 @@ use super::console::{Console, write_output};
 use super::flags::{KernelFlags, WatchFlags};
 use super::input::Input;
 use super::usage;
-use super::workbench::Workbench;
+use super::watcher::Watcher;
 use crate::compilation::INFER_TYPES;
 use crate::program::{Argument, ArrayArgument};
 use crate::variants::facts_for_one_run;
@@ -132,9 +132,9 @@ pub(super) fn run(compiler: &Compiler, console: &Console, flags: &Arguments) -> 
         let (major, minor) = device.info().compute_capability;
         options.cuda.arch = Arch::for_device(major, minor).map_err(plain)?;
     }
-    let mut workbench = Workbench::new(compiler, console, &flags.watch, options)?;
+    let mut watcher = Watcher::new(compiler, console, &flags.watch, options)?;
     let mut build = |with_facts: bool| {
-        let artifact = workbench.compile(&input, |compilation| {
+        let artifact = watcher.compile(&input, |compilation| {
             compilation.assume_stage(from);
             if with_facts && from < Stage::Typed {
                 let options = compilation.options;
@@ -148,7 +148,7 @@ pub(super) fn run(compiler: &Compiler, console: &Console, flags: &Arguments) -> 
         Program::load(&artifact?, device, &JitOptions::default()).map_err(plain)
     };
     let program = build(true).and_then(|program| if program.fits(&config) { Ok(program) } else { build(false) });
-    workbench.finish(console)?;
+    watcher.finish(console)?;
     let program = program?;
     choice.notice.into_iter().for_each(|notice| console.say(&format!("keelback: {notice}\n")));
     if let Some(exception) = program.run(config, &arguments, &mut buffers).map_err(plain)? {

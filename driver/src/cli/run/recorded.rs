@@ -6,8 +6,8 @@ use keelback_ir::Result;
 
 use super::npy::Npy;
 use super::{Callee, Output, plain};
-use crate::debug::{Launch, Leaf, leaves};
 use crate::program::{Argument, ArrayArgument};
+use crate::workbench::{Launch, Leaf, leaves};
 
 /// Each array and record among the arguments. Those inside one tuple are numbered.
 pub(super) fn outputs(folder: &Path, callee: &Callee, launch: &Launch) -> Result<Vec<Output>> {

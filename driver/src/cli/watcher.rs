@@ -12,14 +12,14 @@ use super::flags::WatchFlags;
 use super::input::{Input, Loaded, with_keywords};
 use super::usage;
 use crate::backend::CODEGEN_STEPS;
-use crate::debug::Explain;
 use crate::watch::{Dump, Passes, Reproducer, Statistics, Timing};
+use crate::workbench::Explain;
 use crate::{Compilation, Compiler, Options};
 
 /// The step that reads Python.
 const FRONTEND: &str = "frontend";
 
-pub(super) struct Workbench<'a> {
+pub(super) struct Watcher<'a> {
     compiler: &'a Compiler,
     flags: &'a WatchFlags,
     pub(super) options: Options,
@@ -33,7 +33,7 @@ pub(super) struct Workbench<'a> {
     pub(super) diagnostics: Vec<Diagnostic>,
 }
 
-impl<'a> Workbench<'a> {
+impl<'a> Watcher<'a> {
     pub(super) fn new(
         compiler: &'a Compiler,
         console: &Console,
@@ -67,7 +67,7 @@ impl<'a> Workbench<'a> {
         options.remarks |= flags.remarks;
         let (timing, statistics, diagnostics) = Default::default();
         let explain = Explain::new(&flags.explain);
-        Ok(Workbench { compiler, flags, options, dump, timing, statistics, explain, failed: false, diagnostics })
+        Ok(Watcher { compiler, flags, options, dump, timing, statistics, explain, failed: false, diagnostics })
     }
 
     /// Loads the input and does `job` with it. If a pass crashes, all is done again to catch it in a reproducer.

@@ -14,9 +14,9 @@ use keelback_runtime::LaunchConfig;
 use super::build::{Baseline, Builder};
 use super::case::{Case, Ending, Run, with_margins};
 use super::compare::fields;
-use crate::debug::Launch;
-use crate::debug::launch::{Leaf, leaves};
 use crate::program::{Argument, ArrayArgument};
+use crate::workbench::Launch;
+use crate::workbench::launch::{Leaf, leaves};
 
 /// The blocks to try, by how many axes the kernel asks about.
 const BLOCKS: [&[[u32; 3]]; 3] = [

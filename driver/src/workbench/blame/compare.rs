@@ -5,8 +5,8 @@ use keelback_ir::text::Separated;
 use keelback_ir::{FloatKind, Type};
 
 use super::case::ROUNDING;
-use crate::debug::launch::{Leaf, leaves};
 use crate::program::{Argument, ArrayArgument};
+use crate::workbench::launch::{Leaf, leaves};
 
 const MOST_EXAMPLES: usize = 5;
 

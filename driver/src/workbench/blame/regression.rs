@@ -8,8 +8,8 @@ use super::bisect::{Ration, Rewrite};
 use super::build::{Partial, Trial};
 use super::case::{Ending, Run};
 use super::{Finding, Verdict};
-use crate::debug::bundle::resolved;
-use crate::debug::{Judge, count_ops, reduce};
+use crate::workbench::bundle::resolved;
+use crate::workbench::{Judge, count_ops, reduce};
 use crate::{Options, Stage};
 
 struct Miscompile<'a> {

@@ -6,7 +6,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use serde_json::{Value, json};
 
 use super::listing::{Listing, NONE};
-use crate::debug::op_line;
+use crate::workbench::op_line;
 
 /// The page's script lists these in the same order.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

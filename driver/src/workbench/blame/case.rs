@@ -11,8 +11,8 @@ use keelback_runtime::cpu::{Death, isolate};
 
 use super::build::{Baseline, Builder};
 use super::compare::{Difference, Output, outputs};
-use crate::debug::Launch;
 use crate::program::{Argument, Program};
+use crate::workbench::Launch;
 
 /// Bytes on each side of an array, so that a near miss reads the same in every run and a stray write is seen.
 const MARGIN: usize = 4096;

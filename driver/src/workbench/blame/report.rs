@@ -8,8 +8,8 @@ use keelback_ir::{Diagnostic, Loc, Module, Op, Rewriter};
 use super::bisect::Rewrite;
 use super::case::{Order, ROUNDING, Symptom};
 use super::{Finding, Verdict};
-use crate::debug::shortened;
 use crate::watch::diff;
+use crate::workbench::shortened;
 
 const MOST_DIFF_LINES: usize = 80;
 

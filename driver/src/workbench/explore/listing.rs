@@ -7,7 +7,7 @@ use keelback_ir::{Loc, Source, Span};
 use rustc_hash::FxBuildHasher;
 use serde_json::{Value, json};
 
-use crate::debug::{shortened, source_text};
+use crate::workbench::{shortened, source_text};
 
 /// Stands for no op or no place.
 pub(super) const NONE: i64 = -1;
