@@ -18,12 +18,35 @@ pub struct TargetDef {
     pub(crate) target: &'static Target,
     pub(crate) rows: Vec<Row>,
     pub(crate) emit: Emit,
+    /// The stage of its last text.
+    pub(crate) code: Stage,
+    pub(crate) binary: Stage,
 }
 
 impl TargetDef {
     /// `lowering` follows the passes that all targets share, and `emit` takes its result to any stage after `mlir`.
     pub fn new(target: &'static Target, lowering: Vec<Row>, emit: Emit) -> TargetDef {
-        TargetDef { target, rows: pipelines::common().into_iter().chain(lowering).collect(), emit }
+        let rows = pipelines::common().into_iter().chain(lowering).collect();
+        TargetDef { target, rows, emit, code: Stage::Ptx, binary: Stage::Cubin }
+    }
+
+    /// Names the stages that it has in place of [`Stage::Ptx`] and [`Stage::Cubin`].
+    #[must_use]
+    pub fn ending_in(self, code: Stage, binary: Stage) -> TargetDef {
+        TargetDef { code, binary, ..self }
+    }
+
+    /// What it emits when asked for `stage`. `ptx` and `asm` ask for any target's last text, and `cubin` and `object` for
+    /// its binary. Only OpenCL and the targets below it have `opencl`.
+    pub fn own_stage(&self, stage: Stage) -> Result<Stage> {
+        match stage {
+            Stage::OpenCl if !self.target.inherits(Target::OPENCL) => {
+                Err(Diagnostic::plain(format!("stage 'opencl' needs the opencl target, not {}", self.name())))
+            }
+            Stage::Ptx | Stage::Assembly | Stage::OpenCl => Ok(self.code),
+            Stage::Cubin | Stage::Object => Ok(self.binary),
+            _ => Ok(stage),
+        }
     }
 
     pub fn name(&self) -> &'static str {
@@ -39,8 +62,8 @@ impl TargetDef {
 pub(crate) fn targets() -> Vec<TargetDef> {
     vec![
         TargetDef::new(Target::CUDA, pipelines::cuda(), emit_cuda),
-        TargetDef::new(Target::CPU, pipelines::cpu(), emit_cpu),
-        TargetDef::new(Target::OPENCL, pipelines::opencl(), emit_opencl),
+        TargetDef::new(Target::CPU, pipelines::cpu(), emit_cpu).ending_in(Stage::Assembly, Stage::Object),
+        TargetDef::new(Target::OPENCL, pipelines::opencl(), emit_opencl).ending_in(Stage::OpenCl, Stage::Cubin),
     ]
 }
 
@@ -100,7 +123,7 @@ fn emit_cpu(module: &Module, options: &Options, stage: Stage, observer: &mut dyn
     selectable::check(module, None)?;
     match stage {
         Stage::LtoIr => return Err(Diagnostic::plain("only the cuda target has the stage 'ltoir'")),
-        Stage::Cubin => codegen::host::compile(&export(module), &host, observer),
+        Stage::Object => codegen::host::compile(&export(module), &host, observer),
         _ => codegen::host::compile_to_text(&export(module), &host, codegen_stage(stage), observer).map(Vec::from),
     }
     .map_err(diagnose)
@@ -108,7 +131,7 @@ fn emit_cpu(module: &Module, options: &Options, stage: Stage, observer: &mut dyn
 
 fn emit_opencl(module: &Module, _: &Options, stage: Stage, _: &mut dyn Observer) -> Result<Vec<u8>> {
     match stage {
-        Stage::Ptx => keelback_opencl::emit(module).map(Vec::from),
+        Stage::OpenCl => keelback_opencl::emit(module).map(Vec::from),
         _ => Err(Diagnostic::plain(format!("the opencl target has no stage '{stage}'; after mlir comes opencl"))),
     }
 }

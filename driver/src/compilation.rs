@@ -165,8 +165,9 @@ impl<'a> Compilation<'a> {
         Ok(&self.module)
     }
 
-    /// The code at `stage`: text, except from [`Stage::Cubin`] on.
+    /// The code at `stage`, or at the target's [own stage](TargetDef::own_stage) in its place.
     pub fn emit(&mut self, stage: Stage) -> Result<Vec<u8>> {
+        let stage = self.target.own_stage(stage)?;
         let module = self.advance_to(stage)?;
         if stage <= Stage::Mlir {
             return Ok(print(module, module.root(), PrintOptions::default()).into());

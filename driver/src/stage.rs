@@ -18,15 +18,21 @@ pub enum Stage {
     /// MLIR's `llvm` dialect, with `nvvm` ops on CUDA.
     Nvvm,
     Llvm,
-    /// PTX, the host's assembly, or OpenCL C.
+    /// The host's assembly.
+    Assembly,
+    /// OpenCL C.
+    OpenCl,
     Ptx,
-    /// A cubin, or the host's object file. It is not text.
+    /// What ptxas makes of PTX. It is not text.
     Cubin,
+    /// The host's object file. It is not text.
+    Object,
     /// What nvJitLink optimises together with CUDA C. It is made from `nvvm`, in place of the stages since. It is not text.
     LtoIr,
 }
 
 impl Stage {
+    /// All that a kernel for CUDA has. Other targets have [their own](crate::TargetDef::own_stage) in place of the last ones.
     pub const ALL: &[Stage] = &[
         Stage::Py,
         Stage::Ssa,
@@ -43,7 +49,24 @@ impl Stage {
     pub(crate) const BEFORE_LOWERING: Stage = Stage::ALL[Stage::Mlir as usize - 1];
 
     pub fn name(self) -> &'static str {
-        ["py", "ssa", "typed", "mlir", "nvvm", "llvm", "ptx", "cubin", "ltoir"][self as usize]
+        match self {
+            Stage::Py => "py",
+            Stage::Ssa => "ssa",
+            Stage::Typed => "typed",
+            Stage::Mlir => "mlir",
+            Stage::Nvvm => "nvvm",
+            Stage::Llvm => "llvm",
+            Stage::Assembly => "asm",
+            Stage::OpenCl => "opencl",
+            Stage::Ptx => "ptx",
+            Stage::Cubin => "cubin",
+            Stage::Object => "object",
+            Stage::LtoIr => "ltoir",
+        }
+    }
+
+    pub fn is_text(self) -> bool {
+        self < Stage::Cubin
     }
 }
 
@@ -57,14 +80,8 @@ impl FromStr for Stage {
     type Err = String;
 
     fn from_str(name: &str) -> Result<Stage, String> {
-        match name {
-            "asm" | "opencl" => Ok(Stage::Ptx),
-            "object" => Ok(Stage::Cubin),
-            _ => Stage::ALL
-                .iter()
-                .copied()
-                .find(|stage| stage.name() == name)
-                .ok_or_else(|| format!("unknown stage '{name}'; the stages are {}", Separated(Stage::ALL))),
-        }
+        let stages = Stage::ALL.iter().chain(&[Stage::Assembly, Stage::Object, Stage::OpenCl]);
+        let found = stages.clone().find(|stage| stage.name() == name);
+        found.copied().ok_or_else(|| format!("unknown stage '{name}'; the stages are {}", Separated(stages)))
     }
 }

@@ -10,7 +10,7 @@ from numba import cuda
 # CHECK: // needs cl_khr_int64_base_atomics: {{.*}}features.py:[[#@LINE+7]]:5: a 64-bit atomic operation
 # CHECK: printf("\"100%%\" \?\?/ \303\251 %f\n",
 # PLAIN: atomic_add((volatile __global int *)&x[0L], x[1L]);
-# TARGET: --emit opencl needs the opencl target
+# TARGET: stage 'opencl' needs the opencl target
 # STAGE: the opencl target has no stage 'llvm'
 @cuda.jit
 def add(x):

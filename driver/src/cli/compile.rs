@@ -29,9 +29,9 @@ pub(super) struct Arguments {
     /// The GPU's architecture, such as sm_90
     #[arg(long)]
     arch: Option<Arch>,
-    /// The stage to write: py, ssa, typed, mlir, nvvm, llvm, ptx (or asm), cubin (or object), ltoir or opencl
-    #[arg(long, value_name = "STAGE", default_value = "ptx", value_parser = named_stage)]
-    emit: (String, Stage),
+    /// The stage to write: py, ssa, typed, mlir, nvvm, llvm, ptx, cubin or ltoir; on the CPU, asm or object; or opencl
+    #[arg(long, value_name = "STAGE", default_value = "ptx")]
+    emit: Stage,
     /// The stage that IR text is at [default: told from the text]
     #[arg(long, value_name = "STAGE")]
     from: Option<Stage>,
@@ -47,24 +47,17 @@ pub(super) struct Arguments {
     watch: WatchFlags,
 }
 
-fn named_stage(name: &str) -> Result<(String, Stage), String> {
-    Ok((name.to_owned(), name.parse()?))
-}
-
 pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments) -> Result<()> {
-    let Arguments { emit: (stage_name, emit), output, watch, .. } = arguments;
+    let Arguments { emit, output, watch, .. } = arguments;
     let refuse = |message: &str| usage(Err(Diagnostic::plain(message)));
-    if stage_name == "opencl" && arguments.target.as_deref() != Some("opencl") {
-        return refuse("--emit opencl needs the opencl target");
-    }
     if output.graphviz && *emit > Stage::Mlir {
         return refuse("--graphviz draws the stages up to mlir; add one, such as --emit typed");
     }
-    if *emit >= Stage::Cubin && output.output.is_none() && std::io::stdout().is_terminal() {
+    if !emit.is_text() && output.output.is_none() && std::io::stdout().is_terminal() {
         return refuse("this stage is binary; name a file for it with -o");
     }
     if let Some(target) = &arguments.target {
-        usage(compiler.target(target))?;
+        usage(compiler.target(target).and_then(|target| target.own_stage(*emit)))?;
     }
     let input = Input::read(&arguments.file, &arguments.kernel)?;
     input.spare_from(output.output.as_deref())?;

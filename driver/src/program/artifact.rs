@@ -18,7 +18,7 @@ impl Compilation<'_> {
     /// Finishes the compilation.
     pub fn artifact(&mut self) -> Result<Artifact> {
         let target = self.target.name();
-        let code = self.emit(if target == "cpu" { Stage::Cubin } else { Stage::Ptx })?;
+        let code = self.emit(if target == "cpu" { Stage::Object } else { self.target.code })?;
         Ok(Artifact { target: target.to_owned(), info: LaunchInfo::read(self.module()), code })
     }
 }
@@ -32,7 +32,7 @@ impl Artifact {
         &self.info
     }
 
-    /// PTX, unless it was [replaced](Artifact::with_code); for the CPU, an object file.
+    /// PTX or the cubin that linking made of it, OpenCL C, or the host's object file.
     pub fn code(&self) -> &[u8] {
         &self.code
     }

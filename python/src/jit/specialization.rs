@@ -235,9 +235,10 @@ pub(super) fn emit<'py>(
         _ => typing::resume(typed.module.clone(), &options)?.emit(stage),
     });
     let code = code.map_err(|error| typing::exception(py, &error, None))?;
-    match stage {
-        Stage::Cubin | Stage::LtoIr => Ok(PyBytes::new(py, &code).into_any()),
-        _ => String::from_utf8_lossy(&code).into_bound_py_any(py),
+    if stage.is_text() {
+        String::from_utf8_lossy(&code).into_bound_py_any(py)
+    } else {
+        Ok(PyBytes::new(py, &code).into_any())
     }
 }
 

@@ -79,7 +79,7 @@ impl Explorer {
                 None => {
                     compilation.advance_to(Stage::Mlir)?;
                     let started = Instant::now();
-                    Ok(Some((compilation.text(Stage::Ptx)?, started.elapsed())))
+                    Ok(Some((compilation.text(compilation.target.code)?, started.elapsed())))
                 }
             }
         });
