@@ -83,14 +83,12 @@ impl<'a> Compilation<'a> {
     /// Says that the module comes from a compilation that has [advanced past](Compilation::advance_past) this pass.
     ///
     /// A [`Module`] is `Send`, so this is how the rest of the work moves to another thread, without the resolver.
-    #[doc(hidden)]
-    pub fn assume_past(&mut self, pass: &str) -> Result<()> {
+    pub(crate) fn assume_past(&mut self, pass: &str) -> Result<()> {
         self.row_after(pass).map(|end| self.done = end)
     }
 
     /// Makes the rest of the compilation rely on launch facts. The module is past type inference.
-    #[doc(hidden)]
-    pub fn assume_facts(&mut self, facts: Facts) -> Result<()> {
+    pub(crate) fn assume_facts(&mut self, facts: Facts) -> Result<()> {
         self.run(&Pipeline::from_iter([Step::new(AssumeFacts::new(facts))]))
     }
 
@@ -144,8 +142,7 @@ impl<'a> Compilation<'a> {
     }
 
     /// Runs the default passes up to and including the first run of `pass`.
-    #[doc(hidden)]
-    pub fn advance_past(&mut self, pass: &str) -> Result<&Module> {
+    pub(crate) fn advance_past(&mut self, pass: &str) -> Result<&Module> {
         self.advance(self.row_after(pass)?)
     }
 

@@ -15,11 +15,12 @@
 //! ```
 
 mod backend;
-mod cache;
 mod cli;
 mod compilation;
 mod compiler;
 mod gpu_limits;
+#[doc(hidden)]
+pub mod jit;
 mod pipelines;
 mod program;
 #[doc(hidden)]
@@ -28,15 +29,11 @@ mod selectable;
 mod stage;
 mod upstream;
 #[doc(hidden)]
-pub mod variants;
-#[doc(hidden)]
 pub mod watch;
 #[doc(hidden)]
 pub mod workbench;
 
 pub use backend::TargetDef;
-#[doc(hidden)]
-pub use cache::{Cache, CacheKey};
 pub use compilation::{Compilation, Options};
 pub use compiler::{Compiler, CompilerBuilder, Place};
 pub use keelback_codegen as codegen;

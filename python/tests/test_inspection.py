@@ -31,6 +31,19 @@ def test_each_stage_can_be_shown(stage, mark):
     assert kernel.inspect_ir(stage) == {SIGNATURE: kernel.inspect_ir(stage, "void(f4[::1])")}
 
 
+def test_each_target_has_its_own_code(target):
+    kernel = cuda.jit(SIGNATURE)(reverse)
+    assert {"cuda": ".entry", "cpu": ".text", "opencl": "__kernel"}[target] in kernel.inspect_ir("asm", SIGNATURE)
+    if target == "opencl":
+        assert kernel.inspect_ir("opencl") == kernel.inspect_ir("asm")
+    else:
+        with pytest.raises(Exception, match="needs the opencl target"):
+            kernel.inspect_ir("opencl")
+    if target == "cpu":
+        assert kernel.inspect_ir("object", SIGNATURE).startswith(b"\x7fELF")
+        assert kernel.inspect_ir("object") == kernel.inspect_ir("cubin")
+
+
 def test_numbas_inspection_methods(target):
     kernel, listing = cuda.jit(SIGNATURE)(reverse), io.StringIO()
     assert "ptx_kernel" in kernel.inspect_llvm(SIGNATURE)

@@ -39,8 +39,7 @@ impl Artifact {
 
     /// The same kernel in another form, such as the cubin that linking made of it.
     #[must_use]
-    #[doc(hidden)]
-    pub fn with_code(&self, code: Vec<u8>) -> Artifact {
+    pub(crate) fn with_code(&self, code: Vec<u8>) -> Artifact {
         Artifact { target: self.target.clone(), info: self.info.clone(), code }
     }
 

@@ -56,7 +56,7 @@ impl Launch {
             (leaf, argument) => !matches!(leaf, Leaf::Array(_)) && !matches!(argument, Argument::Array(_)),
         };
         (leaves.len() == self.arguments.len() && leaves.iter().zip(&self.arguments).all(fits)).then_some(())?;
-        crate::variants::facts_of(signature, &self.config, (&self.arguments, &self.buffers), is_hot)
+        crate::jit::variants::facts_of(signature, &self.config, (&self.arguments, &self.buffers), is_hot)
     }
 
     /// Copies what the [slots](crate::program) of a launch reach. `read` fills a buffer from an address on the device.

@@ -157,7 +157,7 @@ impl Configured {
             ),
         };
         let config = LaunchConfig::from_sizes(&grid, &block).or_raise(py)?.with_dynamic_shared_bytes(self.sharedmem);
-        let (threads, bound) = (config.threads_per_block(), specialization.get().max_threads());
+        let (threads, bound) = (config.threads_per_block(), specialization.get().typed.max_threads());
         if threads > bound.into() {
             let message = format!("the block has {threads} threads, but the kernel's launch bounds allow {bound}");
             return Err(Error::InvalidLaunch(message)).or_raise(py);

@@ -4,16 +4,16 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use keelback::Stage;
+use keelback::jit::{Role, Typed};
 use keelback::passes::speed::Facts;
 use keelback::workbench::{Bundle, Explorer, Launch};
-use keelback_ir::{Diagnostic, Severity};
+use keelback_ir::Diagnostic;
 use keelback_runtime::{LaunchConfig, Stream};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 
 use super::specialization::Specialization;
-use super::typing::{self, COMPILER, Role, Typed};
+use super::typing;
 use crate::live::Live;
 use crate::{device, errors};
 
@@ -41,7 +41,7 @@ fn resolver(dispatcher: &Bound<'_, PyAny>, typed: &Typed) -> PyResult<Live> {
 fn bundle_text(dispatcher: &Bound<'_, PyAny>, typed: &Typed, launch: Option<&Launch>) -> PyResult<String> {
     let (py, mut live) = (dispatcher.py(), resolver(dispatcher, typed)?);
     let bundle =
-        || Ok(Bundle::new(&COMPILER, typed.untyped.clone(), &mut live, &typed.options.target)?.to_text(launch));
+        || Ok(Bundle::new(&typed.compiler, typed.untyped.clone(), &mut live, &typed.options.target)?.to_text(launch));
     py.detach(bundle).map_err(|error| typing::exception(py, &error, None))
 }
 
@@ -108,11 +108,8 @@ fn write_file(path: &Path, text: &str) -> PyResult<()> {
 }
 
 fn options_for(py: Python<'_>, typed: &Typed, target: &str) -> PyResult<keelback::Options> {
-    let mut options = typed.options.clone();
-    COMPILER.target(target).map_err(|error| PyValueError::new_err(error.message().to_owned()))?;
-    (options.target, options.remarks) = (target.into(), true);
-    options.cuda.arch = super::generate::arch_of(py, device::current(py)?)?;
-    Ok(options)
+    typed.compiler.target(target).map_err(|error| PyValueError::new_err(error.message().to_owned()))?;
+    Ok(typed.options_for(target, super::generate::arch_of(py, device::current(py)?)?))
 }
 
 fn parse_facts(text: Option<&str>) -> PyResult<Option<Facts>> {
@@ -130,7 +127,7 @@ fn explorer_page(
     let (py, typed, started) = (dispatcher.py(), &specialization.typed, Instant::now());
     let mut live = resolver(dispatcher, typed)?;
     let (explorer, options) = (Explorer::new(started.elapsed(), parse_facts(facts)?), options_for(py, typed, target)?);
-    Ok(py.detach(|| explorer.page(&COMPILER, typed.untyped.clone(), Some(&mut live), &options).0))
+    Ok(py.detach(|| explorer.page(&typed.compiler, typed.untyped.clone(), Some(&mut live), &options).0))
 }
 
 #[pyfunction]
@@ -142,13 +139,6 @@ fn remarks(
 ) -> PyResult<Vec<String>> {
     let (typed, options) = (&specialization.typed, options_for(py, &specialization.typed, target)?);
     let facts = parse_facts(facts)?;
-    let diagnostics = py.detach(|| {
-        let mut compilation = typing::resume(typed.module.clone(), &options)?;
-        facts.map_or(Ok(()), |facts| compilation.assume_facts(facts))?;
-        compilation.advance_to(Stage::Mlir)?;
-        Ok(compilation.take_diagnostics())
-    });
-    let diagnostics = diagnostics.map_err(|error| typing::exception(py, &error, None))?;
-    let remarks = diagnostics.iter().filter(|each| each.severity() == Severity::Remark);
-    Ok(remarks.map(|remark| format!("{}: {}", remark.loc(), remark.message())).collect())
+    let remarks = py.detach(|| typed.remarks(&options, facts)).map_err(|error| typing::exception(py, &error, None))?;
+    Ok(remarks.iter().map(|remark| format!("{}: {}", remark.loc(), remark.message())).collect())
 }

@@ -16,11 +16,11 @@ mod writes;
 use std::path::PathBuf;
 
 pub(crate) use callee::{Callee, callee};
+use keelback::jit::Role;
 use keelback_dialects::{Ty, libdevice};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use typing::{Role, Typed};
 
 use crate::types;
 
@@ -48,7 +48,7 @@ fn compile_for_cuda<'py>(
     stage: &str,
 ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
     let (py, role) = (function.py(), abi.map_or(Role::Kernel, |abi| Role::Device(abi, name)));
-    let (typed, _) = Typed::new(function, keywords, &types::signature_of(signature)?, role, "cuda")?;
+    let (typed, _) = typing::infer(function, keywords, &types::signature_of(signature)?, role, "cuda")?;
     let result = typed.signature.result.as_ref().unwrap_or(&Ty::None);
     let stage = stage.parse().map_err(PyValueError::new_err)?;
     let code = specialization::emit(py, &typed, stage, "cuda", generate::arch_for(py, cc)?)?;

@@ -1,30 +1,24 @@
 //! A function compiled for one signature, and its code on each device.
 
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 
+use keelback::jit::{Generated, Role, Typed, Write};
 use keelback::{Program, Stage};
-use keelback_dialects::{Const, FunctionOptions, Signature, Ty, kern, py};
-use keelback_runtime::cuda::{self, Input, InputKind};
-use keelback_runtime::{Device, KernelAttributes, LaunchConfig, Stream, Target};
+use keelback_dialects::{FunctionOptions, Signature, Ty, kern};
+use keelback_runtime::{Device, KernelAttributes, LaunchConfig, Stream};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{PyBytes, PyDict, PyList, PyTuple};
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 
-use super::generate::{self, Generated, Generator};
-use super::typing::{self, COMPILER, Role, Typed};
 use super::variants::Chooser;
-use super::writes::Write;
+use super::{generate, typing};
 use crate::errors::waiting;
 use crate::launch::PyCodeModule;
 use crate::live::Live;
 use crate::raised::Wording;
 use crate::{config, device, link, types};
-
-/// Every kernel can have so many threads in a block, whatever its registers, and they can fill any GPU.
-const USUAL_BLOCK: u32 = 256;
 
 /// The values of a dispatcher's `overloads`.
 #[pyclass(frozen, weakref, module = "keelback.cuda.dispatcher")]
@@ -43,7 +37,6 @@ pub(super) struct Specialization {
     cache_outcomes: [AtomicU32; 2],
     /// Whether the next launch is to be written as a bundle.
     pub(super) wants_bundle: AtomicBool,
-    suits_any_block: OnceLock<bool>,
 }
 
 pub(super) struct Loaded {
@@ -85,7 +78,7 @@ impl Specialization {
         let devices = device::devices(function.py())?;
         let kernel = if keelback_runtime::wants_checks() { Role::Checked } else { Role::Kernel };
         let role = if is_kernel { kernel } else { Role::Device("numba", None) };
-        let (typed, reached) = Typed::new(function, keywords, signature, role, devices[0].target().name())?;
+        let (typed, reached) = typing::infer(function, keywords, signature, role, devices[0].target().name())?;
         dump(function, &typed, devices[0])?;
         Ok(Specialization {
             typed,
@@ -97,7 +90,6 @@ impl Specialization {
             loaded: devices.iter().map(|_| PyOnceLock::new()).collect(),
             choosers: devices.iter().map(|_| PyOnceLock::new()).collect(),
             cache_outcomes: Default::default(),
-            suits_any_block: OnceLock::new(),
             wants_bundle: super::debug::bundle_folder().is_some().into(),
         })
     }
@@ -115,9 +107,7 @@ impl Specialization {
         launch @ (_, _, queue): (&LaunchConfig, &[u64], &Stream),
     ) -> PyResult<&'s Program> {
         let (py, own, device) = (this.py(), this.get(), queue.device());
-        // Linked code may keep state in its module, so there must be only one.
-        let may_vary = || own.is_kernel && own.links.bind(py).is_empty();
-        let make = || if may_vary() { Chooser::new(py, &own.typed, device) } else { Ok(None) };
+        let make = || Chooser::new(py, &own.typed, device);
         if let Some(chooser) = own.choosers[device.info().ordinal].get_or_try_init(py, make)?
             && let Some(variant) = chooser.choose(py, launch, |generated| own.take_note(py, generated))?
         {
@@ -126,34 +116,16 @@ impl Specialization {
         Ok(&Self::on(this, device)?.program)
     }
 
-    /// The size of `forall`'s blocks. To ask the driver takes the general code, which a launch seldom needs otherwise.
+    /// The size of `forall`'s blocks.
     #[inline]
     pub(super) fn block_size(this: &Bound<'_, Self>, device: Device, tasks: i64, shared_bytes: u32) -> PyResult<u32> {
-        // A program may count on few tasks being one block.
-        let could_be_one_block = (i64::from(USUAL_BLOCK) + 1..=1024).contains(&tasks);
-        if device.target() == Target::Cuda
-            && shared_bytes == 0
-            && !could_be_one_block
-            && this.get().suits_any_block(this.py())
-        {
-            return Ok(USUAL_BLOCK);
-        }
-        Self::on(this, device)?.best_block_size(this.py(), shared_bytes)
-    }
-
-    fn suits_any_block(&self, py: Python<'_>) -> bool {
-        *self.suits_any_block.get_or_init(|| {
-            let module = &self.typed.module;
-            let has = |def| !module.find_all(module.root(), def).is_empty();
-            let cooperates =
-                [&kern::BARRIER, &kern::BARRIER_REDUCE, &kern::GRID_BARRIER, &kern::PTX].into_iter().any(has);
-            !cooperates && self.max_threads() == u32::MAX && self.links.bind(py).is_empty()
-        })
+        let usual = this.get().typed.usual_block_size(device, tasks, shared_bytes);
+        usual.map_or_else(|| Self::on(this, device)?.best_block_size(this.py(), shared_bytes), Ok)
     }
 
     fn take_note(&self, py: Python<'_>, generated: &Generated) -> PyResult<()> {
         self.cache_outcomes[usize::from(!generated.was_cached)].fetch_add(1, Relaxed);
-        generated.warn(py)
+        generate::warn(py, generated)
     }
 
     #[cold]
@@ -163,22 +135,18 @@ impl Specialization {
             return Err(PyRuntimeError::new_err("Cannot compile a device function as a kernel"));
         }
         let inputs = links.bind(py).iter().map(|item| link::input(&item)).collect::<PyResult<_>>()?;
-        let generator = Generator::new(py, typed, inputs, device)?;
-        let generated = py.detach(|| generator.generate(typed.module.clone())).map_err(|failure| failure.raise(py))?;
+        let generator = generate::generator(py, typed, inputs, device)?;
+        let generated = py
+            .detach(|| generator.generate(typed.module.clone()))
+            .map_err(|failure| generate::exception(py, failure))?;
         this.get().take_note(py, &generated)?;
-        let program = waiting(py, || Program::load(&generated.artifact, device, &typed.jit))?;
+        let program = waiting(py, || generator.load(&generated))?;
         if !links.bind(py).is_empty() {
             let module = PyCodeModule(program.kernel().module().clone());
             py.import("keelback.cuda.cudadrv.linkable_code")?.call_method1("set_up", (links, module, this))?;
         }
-        let max_threads = this.get().max_threads().min(program.kernel().attributes().max_threads_per_block);
+        let max_threads = typed.max_threads().min(program.kernel().attributes().max_threads_per_block);
         Ok(Loaded { program, best_block_size: AtomicU32::new(0), max_threads })
-    }
-
-    /// The most threads that `launch_bounds` allows in a block.
-    #[inline]
-    pub(super) fn max_threads(&self) -> u32 {
-        self.typed.options.cuda.launch_bounds.map_or(u32::MAX, |bounds| bounds.max_threads_per_block)
     }
 
     fn here<'s>(this: &'s Bound<'_, Self>) -> PyResult<&'s Loaded> {
@@ -226,14 +194,7 @@ pub(super) fn emit<'py>(
     target: &str,
     arch: keelback::codegen::cuda::Arch,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let mut options = typed.options.clone();
-    (options.target, options.cuda.arch) = (target.into(), arch);
-    let code = py.detach(|| match stage {
-        Stage::Py | Stage::Ssa => {
-            COMPILER.start(typed.untyped.clone(), &options)?.resolver(&mut Live::new()).emit(stage)
-        }
-        _ => typing::resume(typed.module.clone(), &options)?.emit(stage),
-    });
+    let code = py.detach(|| typed.emit(stage, &typed.options_for(target, arch), &mut Live::new()));
     let code = code.map_err(|error| typing::exception(py, &error, None))?;
     if stage.is_text() {
         String::from_utf8_lossy(&code).into_bound_py_any(py)
@@ -311,14 +272,9 @@ impl Specialization {
     /// The PTX once nvJitLink has optimised it together with the CUDA C and LTO-IR that are linked.
     fn inspect_lto_ptx(&self, py: Python<'_>) -> PyResult<String> {
         let links = self.links.bind(py).iter().map(|item| link::input(&item)).collect::<PyResult<Vec<_>>>()?;
-        if !generate::wants_lto(self.typed.lto, &links, &self.typed.jit) {
-            return self.inspect_asm(py, None)?.extract();
-        }
-        let capability = generate::arch_of(py, device::current(py)?)?.capability();
-        let code: Vec<u8> = self.inspect_ir(py, "ltoir", true, None)?.extract()?;
-        let inputs = [vec![Input::new(InputKind::LtoIr, "kernel", code)], links].concat();
+        let arch = generate::arch_of(py, device::current(py)?)?;
         link::search_python_path(py)?;
-        waiting(py, || cuda::link_to_ptx((capability / 10, capability % 10), &inputs, &self.typed.jit))
+        py.detach(|| self.typed.lto_ptx(links, arch)).map_err(|failure| generate::exception(py, failure))
     }
 
     /// Loads the code on the current device now, and not at its first launch.
@@ -334,11 +290,7 @@ impl Specialization {
     /// Whether the kernel uses its grid's group. Only synchronizing it limits the size of a launch.
     #[getter]
     fn cooperative(&self) -> bool {
-        let Typed { untyped, module, .. } = &self.typed;
-        let names_group = |op| py::constant_attr(untyped, op, "value") == Some(Const::named("cuda.cg.this_grid"));
-        self.links_are_cooperative
-            || !module.find_all(module.root(), &kern::GRID_BARRIER).is_empty()
-            || untyped.find_all(untyped.root(), &py::CONST).into_iter().any(names_group)
+        self.links_are_cooperative || self.typed.uses_grid_group()
     }
 
     #[getter]

@@ -1,12 +1,11 @@
 //! From a Python function to typed IR: the half of compiling that asks the interpreter questions.
 
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
-use keelback::codegen::cuda::{DebugInfo, LaunchBounds};
-use keelback::{Compilation, Compiler, Options};
-use keelback_dialects::{Signature, kern};
-use keelback_ir::{Attr, Diagnostic, Module, Rewriter, Severity};
-use keelback_runtime::JitOptions;
+use keelback::Compiler;
+use keelback::jit::{Role, Settings, Typed};
+use keelback_dialects::Signature;
+use keelback_ir::{Diagnostic, Module, Rewriter, Severity};
 use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
@@ -15,34 +14,7 @@ use super::callee::function_options;
 use crate::errors;
 use crate::live::Live;
 
-pub(super) static COMPILER: LazyLock<Compiler> = LazyLock::new(Compiler::default);
-
-const INFER_TYPES: &str = "infer-types";
-
-/// What a function is compiled as.
-#[derive(Clone, Copy)]
-pub(super) enum Role<'a> {
-    Kernel,
-    /// A kernel for a checked run.
-    Checked,
-    /// With its ABI, and the name to export it under if that is not its own.
-    Device(&'a str, Option<&'a str>),
-}
-
-/// A function compiled as far as it needs Python, for one signature. The values of its globals are frozen in it.
-pub(super) struct Typed {
-    /// At stage `py`.
-    pub(super) untyped: Module,
-    /// Just past type inference.
-    pub(super) module: Module,
-    pub(super) options: Options,
-    /// For the device's own compiler.
-    pub(super) jit: JitOptions,
-    /// Whether linked code is to be optimised together with it. `None` leaves that open.
-    pub(super) lto: Option<bool>,
-    /// With its result.
-    pub(super) signature: Signature,
-}
+static COMPILER: LazyLock<Arc<Compiler>> = LazyLock::new(Arc::default);
 
 /// The Python objects that a typed function depends on.
 pub(super) struct Reached<'py> {
@@ -56,25 +28,19 @@ pub(super) struct Reached<'py> {
     pub(super) cooperative: bool,
 }
 
-/// The compiler's options for the keywords of `cuda.jit`, which have been checked.
-fn options_of(keywords: &Bound<'_, PyDict>, target: &str) -> PyResult<(Options, JitOptions)> {
+/// The keywords of `cuda.jit` have been checked.
+fn settings_of(keywords: &Bound<'_, PyDict>) -> PyResult<Settings> {
     let get = |name: &str| Ok::<_, PyErr>(keywords.get_item(name)?.filter(|value| !value.is_none()));
-    let flag = |name: &str, default| get(name)?.map_or(Ok(default), |value| value.is_truthy());
-    let (mut options, mut jit) = (Options::default(), JitOptions::default());
-    (options.target, options.optimize) = (target.into(), flag("opt", true)?);
-    let (debug, lineinfo) = (flag("debug", false)?, flag("lineinfo", false)?);
-    jit.debug_info = debug && !options.optimize;
-    jit.line_info = !jit.debug_info && (debug || lineinfo);
-    if debug || lineinfo {
-        options.cuda.debug_info = if debug { DebugInfo::Full } else { DebugInfo::Lines };
-    }
-    options.cuda.force_inline = flag("forceinline", false)?;
-    jit.max_registers = get("max_registers")?.map(|count| count.extract()).transpose()?.filter(|count| *count > 0);
-    options.cuda.max_registers = jit.max_registers;
-    let bounds: Vec<u32> = get("launch_bounds")?.map(|bounds| bounds.extract()).transpose()?.unwrap_or_default();
-    options.cuda.launch_bounds = LaunchBounds::from_arguments(&bounds);
-    crate::link::search_python_path(keywords.py())?;
-    Ok((options, jit))
+    let flag = |name: &str| get(name)?.map(|value| value.is_truthy()).transpose();
+    Ok(Settings {
+        optimize: flag("opt")?.unwrap_or(true),
+        debug: flag("debug")?.unwrap_or(false),
+        line_info: flag("lineinfo")?.unwrap_or(false),
+        force_inline: flag("forceinline")?.unwrap_or(false),
+        max_registers: get("max_registers")?.map_or(Ok(0), |count| count.extract())?,
+        launch_bounds: get("launch_bounds")?.map_or(Ok(vec![]), |bounds| bounds.extract())?,
+        lto: flag("lto")?,
+    })
 }
 
 /// The function at stage `py`, marked as the entry, with the resolver that knows its names.
@@ -88,49 +54,30 @@ pub(super) fn translate(
     let mut rewriter = Rewriter::new(&mut module);
     let entry = live.translate(py, &mut rewriter, function, function_options(keywords)?);
     let entry = entry.map_err(|error| exception(py, &error, live.take_error()))?;
-    rewriter.remove_attr(entry, "sym_visibility");
-    rewriter.set_attr(entry, kern::SIGNATURE, signature.to_attr());
-    match role {
-        Role::Kernel => rewriter.set_attr(entry, kern::KERNEL, Attr::Unit),
-        Role::Checked => {
-            [kern::KERNEL, kern::CHECKED].into_iter().for_each(|name| rewriter.set_attr(entry, name, Attr::Unit))
-        }
-        Role::Device(abi, name) => {
-            rewriter.set_attr(entry, kern::ABI, abi);
-            name.inspect(|name| rewriter.set_attr(entry, "sym_name", *name));
-        }
-    }
+    role.give(&mut rewriter, entry, signature);
     drop(rewriter);
     Ok((module, live))
 }
 
-impl Typed {
-    /// The GIL is released, except while the resolver looks at Python objects.
-    pub(super) fn new<'py>(
-        function: &Bound<'py, PyAny>,
-        keywords: &Bound<'py, PyDict>,
-        signature: &Signature,
-        role: Role,
-        target: &str,
-    ) -> PyResult<(Typed, Reached<'py>)> {
-        let py = function.py();
-        let (options, jit) = options_of(keywords, target)?;
-        if jit.debug_info {
-            warn_without_source(function)?;
-        }
-        let (untyped, mut live) = translate(function, keywords, signature, role)?;
-        let inferred = py.detach(|| {
-            let mut compilation = COMPILER.start(untyped.clone(), &options)?.resolver(&mut live);
-            compilation.advance_past(INFER_TYPES)?;
-            Ok((compilation.take_diagnostics(), compilation.into_module()))
-        });
-        let (warnings, module) = inferred.map_err(|error| exception(py, &error, live.take_error()))?;
-        warn(py, &warnings)?;
-        let entry = kern::entry_function(&module).and_then(|entry| kern::signature(&module, entry));
-        let signature = entry.expect("type inference keeps the entry").clone();
-        let lto = keywords.get_item("lto")?.filter(|it| !it.is_none()).map(|it| it.is_truthy()).transpose()?;
-        Ok((Typed { untyped, module, options, jit, lto, signature }, Reached::new(function, keywords, &live)?))
+/// The GIL is released, except while the resolver looks at Python objects.
+pub(super) fn infer<'py>(
+    function: &Bound<'py, PyAny>,
+    keywords: &Bound<'py, PyDict>,
+    signature: &Signature,
+    role: Role,
+    target: &str,
+) -> PyResult<(Typed, Reached<'py>)> {
+    let (py, settings) = (function.py(), settings_of(keywords)?);
+    crate::link::search_python_path(py)?;
+    if settings.is_for_debugger() {
+        warn_without_source(function)?;
     }
+    let (untyped, mut live) = translate(function, keywords, signature, role)?;
+    let inferred = py.detach(|| Typed::infer(&COMPILER, untyped, &mut live, settings, target));
+    let (typed, warnings) = inferred.map_err(|error| exception(py, &error, live.take_error()))?;
+    warn(py, &warnings)?;
+    let reached = Reached::new(function, keywords, &live)?;
+    Ok((typed.linked(!reached.links.is_empty()), reached))
 }
 
 fn warn_without_source(function: &Bound<'_, PyAny>) -> PyResult<()> {
@@ -140,13 +87,6 @@ fn warn_without_source(function: &Bound<'_, PyAny>) -> PyResult<()> {
     }
     let message = format!("Could not find source for function {function}, so a debugger cannot show its lines");
     errors::warn(py, "NumbaDebugInfoWarning", &message)
-}
-
-/// Goes on with a module that is just past type inference.
-pub(super) fn resume(module: Module, options: &Options) -> keelback_ir::Result<Compilation<'_>> {
-    let mut compilation = COMPILER.start(module, options)?;
-    compilation.assume_past(INFER_TYPES)?;
-    Ok(compilation)
 }
 
 impl<'py> Reached<'py> {

@@ -1,53 +1,23 @@
 //! Choosing among a kernel's variants at a launch.
 
-use std::sync::{Arc, Mutex, PoisonError};
-
-use keelback::Artifact;
-use keelback::variants::{self, Found, Generate, Variant, Variants};
-use keelback_ir::Module;
-use keelback_runtime::{Device, LaunchConfig, Stream, Target};
+use keelback::jit::{self, Found, Generated, Typed, Variant, Variants};
+use keelback_runtime::{Device, LaunchConfig, Stream};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::PyDict;
 
-use super::generate::{Failure, Generated, Generator, URGENT};
-use super::typing::Typed;
+use super::generate;
 use crate::errors::OrRaise;
 
 /// The variants of one signature on one device.
 pub(super) struct Chooser {
     variants: Variants,
-    generator: Recording,
-}
-
-/// Keeps what it makes for a launch, which then gives its warnings and counts it.
-#[derive(Clone)]
-struct Recording(Generator, Arc<Mutex<Vec<Generated>>>);
-
-impl Generate for Recording {
-    type Error = Failure;
-
-    fn generate(&self, module: Module, for_later: bool) -> Result<Artifact, Failure> {
-        let mut generator = self.0.clone();
-        generator.can_wait = for_later;
-        let mut generated = generator.generate(module)?;
-        if for_later && self.0.device.target() == Target::Cuda && !generated.artifact.code().starts_with(b"\x7fELF") {
-            generator.link(&mut generated)?;
-        }
-        let artifact = generated.artifact.clone();
-        self.1.lock().unwrap_or_else(PoisonError::into_inner).extend((!for_later).then_some(generated));
-        Ok(artifact)
-    }
-
-    fn is_cached(&self, module: Module) -> Option<bool> {
-        self.0.is_cached(module)
-    }
 }
 
 /// Returns once no hot variant is being compiled. The next launch of each kernel then loads its own.
 #[pyfunction]
 pub(super) fn wait_for_hot_variants(py: Python<'_>) {
-    py.detach(variants::wait_for_hot_variants);
+    py.detach(jit::wait_for_hot_variants);
 }
 
 fn wait_before_exit_and_fork(py: Python<'_>) -> PyResult<()> {
@@ -60,9 +30,10 @@ fn wait_before_exit_and_fork(py: Python<'_>) -> PyResult<()> {
 impl Chooser {
     pub(super) fn new(py: Python<'_>, typed: &Typed, device: Device) -> PyResult<Option<Chooser>> {
         static HOOKS: PyOnceLock<()> = PyOnceLock::new();
-        let Some(variants) = Variants::new(&typed.module, &typed.options, device, &typed.jit) else { return Ok(None) };
+        let generator = generate::generator(py, typed, vec![], device)?;
+        let Some(variants) = Variants::new(typed, generator) else { return Ok(None) };
         HOOKS.get_or_try_init(py, || wait_before_exit_and_fork(py))?;
-        Ok(Some(Chooser { variants, generator: Recording(Generator::new(py, typed, vec![], device)?, Arc::default()) }))
+        Ok(Some(Chooser { variants }))
     }
 
     /// `None` for the general code. `made` is told of any code that is generated meanwhile.
@@ -81,13 +52,9 @@ impl Chooser {
                 Ok(self.variants.loaded(config, slots))
             }
             Found::Unknown => {
-                let variant = py.detach(|| {
-                    let _urgent = URGENT.read();
-                    self.variants.update(config, slots, &self.generator)
-                });
-                let generated = std::mem::take(&mut *self.generator.1.lock().unwrap_or_else(PoisonError::into_inner));
-                generated.iter().try_for_each(made)?;
-                variant.map_err(|failure| failure.raise(py))
+                let variant = py.detach(|| self.variants.update(config, slots));
+                self.variants.take_generated().iter().try_for_each(made)?;
+                variant.map_err(|failure| generate::exception(py, failure))
             }
         }
     }

@@ -20,8 +20,8 @@ use super::input::Input;
 use super::usage;
 use super::watcher::Watcher;
 use crate::compilation::INFER_TYPES;
+use crate::jit::variants::facts_for_one_run;
 use crate::program::{Argument, ArrayArgument};
-use crate::variants::facts_for_one_run;
 use crate::{Compiler, Options, Program, Stage};
 
 #[derive(Args)]

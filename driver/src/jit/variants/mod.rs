@@ -16,11 +16,13 @@ pub use background::wait_for_hot_variants;
 use keelback_dialects::kern;
 use keelback_ir::{Module, Rewriter};
 use keelback_passes::speed::{Facts, LoopProfile};
-use keelback_runtime::{Device, JitOptions, LaunchConfig, Target};
+use keelback_runtime::{Device, LaunchConfig, Target};
 use observe::{Checks, Parameters};
 
+use super::generate::URGENT;
+use super::{Failure, Generated, Generator, Typed};
 use crate::program::Argument;
-use crate::{Artifact, Options, Program};
+use crate::{Options, Program};
 
 /// Of each kind, for one signature and device.
 const MOST_VARIANTS: usize = 4;
@@ -121,25 +123,15 @@ pub enum Found<'a> {
     Unknown,
 }
 
-/// Turns a typed module into code. It is called on other threads too.
-pub trait Generate: Clone + Send + 'static {
-    type Error: From<keelback_runtime::Error>;
-
-    /// With `for_later`, the result is loaded in the middle of later launches, so it should be quick to load.
-    fn generate(&self, module: Module, for_later: bool) -> Result<Artifact, Self::Error>;
-
-    /// Whether the module's code is in the disk cache. `None` if there is no cache.
-    fn is_cached(&self, module: Module) -> Option<bool>;
-}
-
-type Compiled = (Facts, Artifact, Duration);
+type Compiled = (Facts, Generated, Duration);
 
 /// The variants of one signature on one device.
 pub struct Variants {
     mode: Mode,
     module: Module,
-    device: Device,
-    jit: JitOptions,
+    generator: Generator,
+    /// What launches have waited for, until it is taken.
+    generated: Mutex<Vec<Generated>>,
     parameters: Parameters,
     loops: LoopProfile,
     rough: [OnceLock<Variant>; MOST_VARIANTS],
@@ -158,16 +150,17 @@ struct Delivery {
 }
 
 impl Variants {
-    /// For a kernel that is just past type inference. `None` if it is to have no variants.
-    pub fn new(module: &Module, options: &Options, device: Device, jit: &JitOptions) -> Option<Variants> {
-        let mode = Mode::of(module, options, device)?;
+    /// `None` if the function is to have no variants.
+    pub fn new(typed: &Typed, generator: Generator) -> Option<Variants> {
+        let module = &typed.module;
+        let mode = Mode::of(module, &typed.options, generator.device).filter(|_| typed.may_have_variants())?;
         Some(Variants {
             mode,
-            parameters: Parameters::new(kern::signature(module, kern::entry_function(module)?)?),
+            parameters: Parameters::new(&typed.signature),
             loops: LoopProfile::of(module),
             module: module.clone(),
-            device,
-            jit: jit.clone(),
+            generator,
+            generated: Mutex::default(),
             rough: Default::default(),
             hot: Default::default(),
             fuel: AtomicU64::new(match mode {
@@ -218,18 +211,14 @@ impl Variants {
     }
 
     fn busy_threads(&self) -> i64 {
-        BUSY_THREADS * i64::from(self.device.info().multiprocessors)
+        BUSY_THREADS * i64::from(self.generator.device.info().multiprocessors)
     }
 
     /// Compiles or loads what the launch needs, and gives its variant, or `None` for the general code.
     #[cold]
-    pub fn update<G: Generate>(
-        &self,
-        config: &LaunchConfig,
-        slots: &[u64],
-        generator: &G,
-    ) -> Result<Option<&Variant>, G::Error> {
-        self.device.info().limits.check(config)?;
+    pub fn update(&self, config: &LaunchConfig, slots: &[u64]) -> Result<Option<&Variant>, Failure> {
+        let _urgent = URGENT.read();
+        self.generator.device.info().limits.check(config)?;
         let mut tried = self.tried.lock().unwrap_or_else(PoisonError::into_inner);
         if self.delivery.has_come.swap(false, Ordering::Acquire) {
             let compiled = self.delivery.compiled.lock().unwrap_or_else(PoisonError::into_inner).take();
@@ -240,7 +229,7 @@ impl Variants {
         let is_cold = |variant: &Variant| variant.facts.hot.is_none();
         if self.mode == Mode::Eager && tried.len() < MOST_VARIANTS && self.matching(config, slots).is_none_or(is_cold) {
             let facts = self.hot_facts(&mut tried, config, slots);
-            self.add_hot(self.load(compile(self.module.clone(), facts, generator, false)?)?, config);
+            self.add_hot(self.load(self.compile(facts)?)?, config);
         }
         // A few threads with loops may go through a large array.
         let work = self.work(config).max(if self.loops.depth > 0 { self.parameters.most_items(slots) } else { 0 });
@@ -248,7 +237,7 @@ impl Variants {
         let is_first = tried.is_empty() && self.all().next().is_none();
         let has_few_threads = config.blocks().saturating_mul(config.threads_per_block()) < self.busy_threads() as u64;
         if is_first && has_few_threads && self.loops.is_mostly_loads && has_run_much() {
-            self.start_hot(&mut tried, (config, slots), generator)?;
+            self.start_hot(&mut tried, (config, slots))?;
         }
         // Any other first launch that is hot by itself has both variants compiled side by side.
         if self.matching(config, slots).is_none_or(is_cold) && has_run_much() {
@@ -258,54 +247,53 @@ impl Variants {
                 self.fuel.store(HOT_THREADS << (3 * MOST_VARIANTS), Ordering::Relaxed);
             } else if tried.len() < MOST_VARIANTS {
                 let (facts, module) = (self.hot_facts(&mut tried, config, slots), self.module.clone());
-                let (generator, delivery) = (generator.clone(), self.delivery.clone());
+                let (generator, delivery) = (self.generator.clone(), self.delivery.clone());
                 background::spawn(move || {
-                    let compiled = compile(module, facts, &generator, true).ok();
+                    let compiled = compile(module, facts, |module| generator.generate_for_later(module)).ok();
                     *delivery.compiled.lock().unwrap_or_else(PoisonError::into_inner) = compiled;
                     delivery.has_come.store(true, Ordering::Release);
                 });
             }
         }
         if self.matching(config, slots).is_none() {
-            self.add_rough((config, slots), generator)?;
+            self.add_rough((config, slots))?;
         }
         Ok(self.loaded(config, slots))
     }
 
     /// Has the first launch wait for a hot variant in place of a rough one, unless that is in the cache. Few threads
     /// with long loops need its deep batches to keep memory busy, and as they are not merged, it is quick to compile.
-    fn start_hot<G: Generate>(
+    fn start_hot(
         &self,
         tried: &mut Vec<Facts>,
         launch @ (config, slots): (&LaunchConfig, &[u64]),
-        generator: &G,
-    ) -> Result<(), G::Error> {
+    ) -> Result<(), Failure> {
         let rough = with_facts(self.module.clone(), &self.parameters.observe_roughly(config, slots));
-        let is_cached = generator.is_cached(rough.clone());
+        let is_cached = self.generator.is_cached(rough.clone());
         if is_cached == Some(true) {
             return Ok(());
         }
         let facts = self.hot_facts(tried, config, slots);
         self.fuel.store(HOT_THREADS << 3, Ordering::Relaxed);
         // The rough variant serves if the hot one cannot be had, and reports any error that is the kernel's.
-        let Ok(hot) = compile(self.module.clone(), facts, generator, false) else { return Ok(()) };
+        let Ok(hot) = self.compile(facts) else { return Ok(()) };
         let Ok(hot) = self.load(hot) else { return Ok(()) };
         if hot.local_bytes() > 0 {
-            self.add_rough(launch, generator)?;
+            self.add_rough(launch)?;
         } else if is_cached.is_some() {
             // A later process may have other sizes.
-            let generator = generator.clone();
-            background::spawn(move || drop(generator.generate(rough, true)));
+            let generator = self.generator.clone();
+            background::spawn(move || drop(generator.generate_for_later(rough)));
         }
         self.add_hot(hot, config);
         Ok(())
     }
 
-    fn add_rough<G: Generate>(&self, (config, slots): (&LaunchConfig, &[u64]), generator: &G) -> Result<(), G::Error> {
+    fn add_rough(&self, (config, slots): (&LaunchConfig, &[u64])) -> Result<(), Failure> {
         if let Some(free) = self.rough.iter().find(|place| place.get().is_none()) {
             let earlier = self.rough.iter().map_while(OnceLock::get).map(Variant::facts);
             let facts = earlier.fold(self.parameters.observe_roughly(config, slots), observe::join);
-            _ = free.set(self.load(compile(self.module.clone(), facts, generator, false)?)?);
+            _ = free.set(self.load(self.compile(facts)?)?);
         }
         Ok(())
     }
@@ -331,8 +319,20 @@ impl Variants {
         }
     }
 
-    fn load(&self, (facts, artifact, compile_time): Compiled) -> keelback_runtime::Result<Variant> {
-        let (started, program) = (Instant::now(), Program::load(&artifact, self.device, &self.jit)?);
+    /// For a launch that waits.
+    fn compile(&self, facts: Facts) -> Result<Compiled, Failure> {
+        let compiled = compile(self.module.clone(), facts, |module| self.generator.generate(module))?;
+        self.generated.lock().unwrap_or_else(PoisonError::into_inner).push(compiled.1.clone());
+        Ok(compiled)
+    }
+
+    /// What launches have waited for since the last call, so that its warnings can be given.
+    pub fn take_generated(&self) -> Vec<Generated> {
+        std::mem::take(&mut self.generated.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    fn load(&self, (facts, generated, compile_time): Compiled) -> keelback_runtime::Result<Variant> {
+        let (started, program) = (Instant::now(), self.generator.load(&generated)?);
         let compile_time = compile_time + started.elapsed();
         Ok(Variant { checks: self.parameters.checks(&facts), facts, program, compile_time })
     }
@@ -344,8 +344,12 @@ fn with_facts(mut module: Module, facts: &Facts) -> Module {
     module
 }
 
-fn compile<G: Generate>(module: Module, facts: Facts, generator: &G, for_later: bool) -> Result<Compiled, G::Error> {
+fn compile(
+    module: Module,
+    facts: Facts,
+    generate: impl FnOnce(Module) -> Result<Generated, Failure>,
+) -> Result<Compiled, Failure> {
     let started = Instant::now();
-    let artifact = generator.generate(with_facts(module, &facts), for_later)?;
-    Ok((facts, artifact, started.elapsed()))
+    let generated = generate(with_facts(module, &facts))?;
+    Ok((facts, generated, started.elapsed()))
 }

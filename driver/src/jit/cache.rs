@@ -26,12 +26,12 @@ const PARTIAL: &str = ".keelback-partial";
 
 /// A digest of all that decides a kernel's code.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct CacheKey(u128);
+pub(super) struct CacheKey(u128);
 
 impl CacheKey {
-    /// A key that also depends on `more`, such as the version of a pass from another crate.
+    /// A key that also depends on `more`.
     #[must_use]
-    pub fn with(self, more: impl Hash) -> CacheKey {
+    pub(super) fn with(self, more: impl Hash) -> CacheKey {
         let mut hasher = Xxh3Default::new();
         hasher.write_u128(self.0);
         more.hash(&mut hasher);
@@ -42,8 +42,7 @@ impl CacheKey {
 impl Compilation<'_> {
     /// Covers the module as it is now, the options, the pipeline, this build of Keelback, and libdevice or the host's
     /// processor. Take it after `infer-types`, when the module holds every callee and every global's value.
-    #[doc(hidden)]
-    pub fn cache_key(&self) -> CacheKey {
+    pub(super) fn cache_key(&self) -> CacheKey {
         let module = self.module();
         let text = print(module, module.root(), PrintOptions::default().generic(true).locations(true));
         let options = self.options;
@@ -68,7 +67,7 @@ pub struct Cache {
 
 impl Cache {
     /// The folder is made when the first kernel is stored. It holds up to 512 MiB.
-    pub fn new(folder: impl Into<PathBuf>) -> Cache {
+    fn new(folder: impl Into<PathBuf>) -> Cache {
         Cache { folder: folder.into() }
     }
 
@@ -94,7 +93,7 @@ impl Cache {
     }
 
     /// `None` if the entry is missing, unreadable, damaged or of another version.
-    pub fn get(&self, key: CacheKey) -> Option<Artifact> {
+    pub(super) fn get(&self, key: CacheKey) -> Option<Artifact> {
         let (folder, name) = self.place_of(key);
         let (file, mut bytes) = (File::open(folder.join(name)).ok()?, vec![]);
         (&file).take(MOST_BYTES).read_to_end(&mut bytes).ok()?;
@@ -105,7 +104,7 @@ impl Cache {
     }
 
     /// Stores a kernel, and deletes those used longest ago to make room. A failure leaves the cache sound.
-    pub fn put(&self, key: CacheKey, artifact: &Artifact) -> io::Result<()> {
+    pub(super) fn put(&self, key: CacheKey, artifact: &Artifact) -> io::Result<()> {
         let ((folder, name), content) = (self.place_of(key), artifact.to_bytes());
         let bytes = [&checksum(key, &content)[..], &content].concat();
         let room = (MOST_BYTES / FOLDERS).checked_sub(bytes.len() as u64).ok_or(io::ErrorKind::FileTooLarge)?;
