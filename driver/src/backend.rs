@@ -26,7 +26,7 @@ pub struct TargetDef {
 impl TargetDef {
     /// `lowering` follows the passes that all targets share, and `emit` takes its result to any stage after `mlir`.
     pub fn new(target: &'static Target, lowering: Vec<Row>, emit: Emit) -> TargetDef {
-        let rows = pipelines::common().into_iter().chain(lowering).collect();
+        let rows = pipelines::with_common(lowering);
         TargetDef { target, rows, emit, code: Stage::Ptx, binary: Stage::Cubin }
     }
 

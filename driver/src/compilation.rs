@@ -7,12 +7,14 @@ use keelback_codegen::{self as codegen, DumpStyle, Observer};
 use keelback_dialects::Resolver;
 use keelback_ir::text::{PrintOptions, print};
 use keelback_ir::{Diagnostic, Module, Result, verify};
-use keelback_passes::speed::{AssumeFacts, Facts};
+use keelback_passes::analysis::Facts;
+use keelback_passes::threads::AssumeFacts;
 use keelback_passes::{INTERNAL_ERROR, Instrument, OutsideStep, Pipeline, Services, Step};
 
 use crate::{Compiler, Stage, TargetDef};
 
 pub(crate) const INFER_TYPES: &str = "infer-types";
+pub(crate) const RAISE_LOOPS: &str = "raise-loops";
 
 /// Start from `Options::default()` and set fields.
 #[derive(Clone, Debug)]
@@ -115,9 +117,11 @@ impl<'a> Compilation<'a> {
     }
 
     fn passes(&self, rows: Range<usize>) -> Pipeline {
+        // Without optimisation, loops are raised only to be shown.
+        let stops_at_loops = rows.end == self.end_of(Stage::Loops);
         self.target.rows[rows]
             .iter()
-            .filter(|row| row.required || self.options.optimize)
+            .filter(|row| row.required || self.options.optimize || stops_at_loops && row.step.name() == RAISE_LOOPS)
             .flat_map(|row| crate::pipelines::with_debug_info(row, self.target.target, self.options))
             .collect()
     }

@@ -10,6 +10,7 @@ use keelback_ir::{Diagnostic, Dialect, Module, Pattern, Registry, Result};
 use keelback_passes::generic::ExtraCanonicalizations;
 use keelback_passes::{PassRegistry, Step};
 
+use crate::compilation::RAISE_LOOPS;
 use crate::{Compilation, Options, Row, Stage, TargetDef, backend, cli, upstream};
 
 /// Holds nothing about any one kernel, so threads can share it.
@@ -28,7 +29,9 @@ pub enum Place {
     BeforeTyping,
     /// On typed ops, once they are inlined and canonical. `cse` and `dce` follow.
     AfterTyping,
-    /// On typed ops, after all that optimises them.
+    /// On typed ops whose loops and branches are `scf.for`, `scf.while` and `scf.if`, before any pass has changed them.
+    OnLoops,
+    /// On typed ops in blocks again, after all that optimises them.
     BeforeLowering,
     /// Before the first run of the pass of this name, on the targets that run it.
     Before(&'static str),
@@ -151,8 +154,11 @@ impl CompilerBuilder {
                 placed[..number].iter().filter(|peer| peer.1 == *place).map(|peer| peer.0.name()).collect();
             let mut found = false;
             for target in &mut targets {
-                if let Some((position, stage)) = position(&target.rows, *place, &peers) {
-                    target.rows.insert(position, Row { stage, step: step.clone(), required: *required });
+                if let Some((position, beside)) = position(&target.rows, *place, &peers) {
+                    let row = Row { step: step.clone(), required: *required, ..target.rows[beside].clone() };
+                    let raising = target.rows.iter_mut().find(|it| it.step.name() == RAISE_LOOPS);
+                    raising.filter(|_| *required && row.stage == Stage::Loops).into_iter().for_each(|it| it.required = true);
+                    target.rows.insert(position, row);
                     found = true;
                 }
             }
@@ -178,19 +184,19 @@ impl CompilerBuilder {
     }
 }
 
-/// Where a row goes, behind the `peers` that were given the same place before it, and the stage that it is part of.
-fn position(rows: &[Row], place: Place, peers: &[&str]) -> Option<(usize, Stage)> {
-    let end_of = |stage| Some((rows.partition_point(|row| row.stage <= stage), stage));
+/// Where a row goes, behind the `peers` that were given the same place before it, and the row whose stage it shares.
+fn position(rows: &[Row], place: Place, peers: &[&str]) -> Option<(usize, usize)> {
     let after = |at: usize| {
         let skipped = rows[at + 1..].iter().take_while(|row| peers.contains(&row.step.name())).count();
-        (at + 1 + skipped, rows[at].stage)
+        (at + 1 + skipped, at)
     };
     let first = |name, from| rows.iter().position(|row| row.stage >= from && row.step.name() == name);
     match place {
-        Place::BeforeTyping => end_of(Stage::Ssa),
-        Place::AfterTyping => first("cse", Stage::Typed).map(|at| (at, Stage::Typed)).or(end_of(Stage::Typed)),
-        Place::BeforeLowering => end_of(Stage::Typed),
-        Place::Before(name) => first(name, Stage::Py).map(|at| (at, rows[at].stage)),
+        Place::BeforeTyping => rows.iter().rposition(|row| row.stage <= Stage::Ssa).map(after),
+        Place::AfterTyping => first("cse", Stage::Typed).map(|at| (at, at)),
+        Place::OnLoops => first(RAISE_LOOPS, Stage::Loops).map(after),
+        Place::BeforeLowering => rows.iter().rposition(|row| row.is_portable).map(after),
+        Place::Before(name) => first(name, Stage::Py).map(|at| (at, at)),
         Place::After(name) => first(name, Stage::Py).map(after),
     }
 }

@@ -61,12 +61,16 @@ pub mod passes {
 pub mod prelude {
     pub use std::process::ExitCode;
 
-    pub use keelback_dialects::{arith, cf, func, kern, math, py};
+    pub use keelback_dialects::{ArrayTy, Layout, Target, arith, cf, func, kern, math, py, scf, ub};
     pub use keelback_ir::{
-        Attr, Block, Diagnostic, Match, Module, Op, Pattern, Result, Rewriter, Type, Value, decline,
+        Attr, Block, Declined, Diagnostic, Loc, Mapping, Match, Module, Op, Pattern, Position, Region, Result, Rewriter,
+        Type, Use, Value, decline,
     };
     pub use keelback_ir::{AttrDef, AttrKind, Constraint, Folded, OpDef, Results, Traits, dialect};
-    pub use keelback_passes::{Context, Pass, PatternPass, analysis, generic, pass};
+    pub use keelback_ir::{Effect, EffectKind, Induction, Meaning, Range, RegionEdge};
+    pub use keelback_passes::analysis::{Along, Direction, Overlap, Stride, UnderlyingObject};
+    pub use keelback_passes::{Analysis, Anchor, Context, ContextPattern, Pass, PatternPass, PatternSet};
+    pub use keelback_passes::{analysis, generic, pass, transform};
 
     pub use crate::{Compiler, CompilerBuilder, Place};
 }

@@ -20,6 +20,10 @@ pub fn passes(compiler: &Compiler) -> String {
             _ = writeln!(out, "| {} | `{}` | {} |", target.name(), rows[0].stage, Separated(names));
         }
     }
+    out += "\nThe order matters here:\n\n| this pass | comes before | because |\n|---|---|---|\n";
+    for (earlier, later, why) in crate::pipelines::ORDER {
+        _ = writeln!(out, "| `{earlier}` | `{later}` | {why} |");
+    }
     let (upstream, ours) = sorted_passes(compiler);
     out += "\n## Keelback's passes\n";
     for step in ours {

@@ -11,8 +11,10 @@ pub enum Stage {
     Py,
     /// Block arguments in place of variables. Only the parameters have types.
     Ssa,
-    /// One function for each set of argument types, optimised.
+    /// One function for each set of argument types, inlined and canonical.
     Typed,
+    /// Loops and branches are `scf` ops, and the passes on loops have run.
+    Loops,
     /// Upstream's dialects only. The last stage that is a [`Module`](keelback_ir::Module).
     Mlir,
     /// MLIR's `llvm` dialect, with `nvvm` ops on CUDA.
@@ -37,6 +39,7 @@ impl Stage {
         Stage::Py,
         Stage::Ssa,
         Stage::Typed,
+        Stage::Loops,
         Stage::Mlir,
         Stage::Nvvm,
         Stage::Llvm,
@@ -45,14 +48,12 @@ impl Stage {
         Stage::LtoIr,
     ];
 
-    /// The last one at which no lowering has run.
-    pub(crate) const BEFORE_LOWERING: Stage = Stage::ALL[Stage::Mlir as usize - 1];
-
     pub fn name(self) -> &'static str {
         match self {
             Stage::Py => "py",
             Stage::Ssa => "ssa",
             Stage::Typed => "typed",
+            Stage::Loops => "loops",
             Stage::Mlir => "mlir",
             Stage::Nvvm => "nvvm",
             Stage::Llvm => "llvm",

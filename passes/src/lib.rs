@@ -6,16 +6,18 @@ pub mod analysis;
 #[doc(hidden)]
 pub mod check;
 pub mod generic;
-mod greedy;
 pub mod lower;
 mod manager;
 pub mod memory;
-#[doc(hidden)]
-pub mod speed;
+pub mod arithmetic;
+pub mod loops;
+pub mod print;
+pub mod threads;
+pub mod transform;
 #[doc(hidden)]
 pub mod untyped;
 
-pub use greedy::{PatternPass, PatternSet, apply_patterns};
+pub use generic::{ContextPattern, PatternPass, PatternSet, apply_patterns};
 pub use manager::{
     Analysis, Anchor, Context, Declared, Instrument, OptionInfo, OutsideStep, Pass, PassInfo, PassRegistry, PassRun,
     Pipeline, Step,
@@ -71,21 +73,25 @@ pub fn registry() -> PassRegistry {
         Step::of::<lower::LowerToCuda>(),
         Step::of::<lower::ScheduleThreads>(),
         Step::of::<lower::VectorizeThreads>(),
-        Step::of::<speed::AssumeFacts>(),
-        Step::of::<speed::FuseMultiplyAdd>(),
-        Step::of::<speed::ResolveOverlaps>(),
-        Step::of::<speed::SimplifyRanges>(),
-        Step::of::<speed::HoistInvariants>(),
-        Step::of::<speed::PromoteCells>(),
-        Step::of::<speed::UnrollLoops>(),
-        Step::of::<speed::SwapAxes>(),
-        Step::of::<speed::MergeThreads>(),
-        Step::of::<speed::BatchIterations>(),
-        Step::of::<speed::GatherLoads>(),
-        Step::of::<speed::MarkArrays>(),
-        Step::of::<speed::NarrowIntegers>(),
-        Step::of::<speed::NarrowAddresses>(),
-        Step::of::<speed::UnifyLatches>(),
+        Step::of::<threads::AssumeFacts>(),
+        Step::of::<arithmetic::FuseMultiplyAdd>(),
+        Step::of::<memory::ResolveOverlaps>(),
+        Step::of::<arithmetic::SimplifyRanges>(),
+        Step::of::<loops::HoistInvariants>(),
+        Step::of::<loops::PromoteCells>(),
+        Step::of::<loops::UnrollLoops>(),
+        Step::of::<threads::SwapAxes>(),
+        Step::of::<threads::MergeThreads>(),
+        Step::of::<loops::BatchIterations>(),
+        Step::of::<memory::GatherLoads>(),
+        Step::of::<memory::MarkArrays>(),
+        Step::of::<arithmetic::NarrowIntegers>(),
+        Step::of::<memory::NarrowAddresses>(),
+        Step::of::<loops::UnifyLatches>(),
+        Step::of::<loops::RaiseLoops>(),
+        Step::of::<loops::LowerLoops>(),
+        Step::of::<memory::ForwardLoads>(),
+        Step::of::<memory::RemoveDeadStores>(),
     ];
-    passes.into_iter().collect()
+    passes.into_iter().chain(print::steps()).collect()
 }

@@ -212,6 +212,23 @@ pub fn int(rewriter: &mut Rewriter, value: i64, ty: Type) -> Value {
     constant(rewriter, Attr::int(value, ty))
 }
 
+/// Makes a sum, difference, product or left shift that is known not to wrap around as a signed number.
+pub fn without_wrapping(rewriter: &mut Rewriter, def: &'static OpDef, operands: [Value; 2]) -> Value {
+    rewriter.build(def).operands(operands).attr("overflowFlags", overflow("nsw")).value()
+}
+
+/// The lower 32 bits of an integer that has at least so many.
+pub fn low_half(ir: &mut Rewriter, value: Value) -> Value {
+    let widening = ir.producer(value).filter(|&op| ir.is(op, &EXTSI) || ir.is(op, &EXTUI));
+    let narrower = widening.map(|op| (ir.def(op), ir.operand(op, 0))).filter(|(_, from)| ir.ty(*from).bits() <= Some(32));
+    match (ir.constant_int(value), narrower.unwrap_or((&TRUNCI, value))) {
+        _ if ir.ty(value) == Type::I32 => value,
+        (Some(constant), _) => int(ir, constant, Type::I32),
+        (_, (_, from)) if ir.ty(from) == Type::I32 => from,
+        (_, (cast, from)) => ir.build(cast).operands([from]).result(Type::I32).value(),
+    }
+}
+
 /// Makes an `arith.cmpi`; `predicate` is one of [`INT_PREDICATES`].
 pub fn cmpi(rewriter: &mut Rewriter, predicate: &str, lhs: Value, rhs: Value) -> Value {
     compare(rewriter, &CMPI, INT_PREDICATES, predicate, [lhs, rhs])

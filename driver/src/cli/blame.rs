@@ -89,7 +89,7 @@ impl Arguments {
 pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments, program: &str) -> Result<()> {
     let mut input = Input::read(&arguments.file, &arguments.kernel)?;
     input.spare_from(arguments.write_test.as_deref())?;
-    let from = input.origin(compiler, arguments.from, Stage::BEFORE_LOWERING)?.stage;
+    let from = input.origin(compiler, arguments.from, Stage::Loops)?.stage;
     let inputs = arguments.inputs(compiler, &mut input)?;
     let named = arguments.target.as_deref().or(input.target());
     let targets = named.map_or(vec!["cpu", "cuda"], |target| vec![target]);

@@ -7,7 +7,7 @@ use clap::Args;
 use keelback_codegen::cuda::Arch;
 use keelback_dialects::Target;
 use keelback_ir::{Diagnostic, Result};
-use keelback_passes::speed::Facts;
+use keelback_passes::analysis::Facts;
 
 use super::console::{Console, write_output};
 use super::flags::{KernelFlags, OutputFlags, WatchFlags};

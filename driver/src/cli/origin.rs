@@ -38,7 +38,7 @@ impl Origin {
             // A dump from between type inference and the end of its stage.
             None if ops.iter().any(|&op| module.is(op, &kern::MAY_OVERLAP)) => Stage::Ssa,
             // The passes that change the shape of a launch must not run twice.
-            None if has_dialect("scf") || is_reshaped => Stage::BEFORE_LOWERING,
+            None if has_dialect("scf") || is_reshaped => Stage::Loops,
             None => Stage::Typed,
         };
         let stage = stated.unwrap_or(evident);

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 use keelback_codegen::cuda::Arch;
 use keelback_dialects::{Const, Resolver, Signature, kern, py};
 use keelback_ir::{Diagnostic, Module, Result, Severity};
-use keelback_passes::speed::Facts;
+use keelback_passes::analysis::Facts;
 use keelback_runtime::{Device, Target};
 
 use super::Settings;

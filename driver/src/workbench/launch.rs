@@ -2,7 +2,7 @@
 
 use keelback_dialects::{ArrayTy, Signature, Ty};
 use keelback_ir::{Diagnostic, Result};
-use keelback_passes::speed::Facts;
+use keelback_passes::analysis::Facts;
 use keelback_runtime::LaunchConfig;
 
 use crate::program::{Argument, ArrayArgument};

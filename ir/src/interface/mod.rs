@@ -78,6 +78,10 @@ impl OpDef {
         self
     }
 
+    pub fn meaning(&self) -> Option<Meaning> {
+        self.interfaces.meaning
+    }
+
     pub fn declares_range(&self) -> bool {
         self.interfaces.range.is_some()
     }

@@ -3,8 +3,9 @@ use std::str::FromStr;
 
 use keelback_ir::{Diagnostic, Match, Op, Pattern, Result, Rewriter, Traits, decline, nearest_name};
 
-use crate::greedy::Limits;
-use crate::{Context, Pass, PatternSet, apply_patterns};
+use super::patterns::Limits;
+use super::{PatternSet, apply_patterns};
+use crate::{Context, Pass};
 
 crate::pass! {
     /// Applies folds and each dialect's patterns until none applies. It also keeps one op for each constant, at the

@@ -48,24 +48,24 @@ pub fn simplify_cfg(ir: &mut Rewriter, region: Region) {
 /// Follows up at once on edges that a pattern has removed, so that a chain of branches, each of which decides the next,
 /// folds in one sweep. It leaves blocks without terminators, which [`simplify_cfg`] erases as unreachable.
 #[derive(Default)]
-pub(crate) struct Pruner {
+pub(super) struct Pruner {
     /// Each block's place in the reverse postorder.
     ranks: FxHashMap<Block, usize>,
     cut_off: FxHashSet<Block>,
 }
 
 impl Pruner {
-    pub(crate) fn add_region(&mut self, module: &Module, region: Region, reverse_postorder: &[Block]) {
+    pub(super) fn add_region(&mut self, module: &Module, region: Region, reverse_postorder: &[Block]) {
         self.ranks.extend(reverse_postorder.iter().copied().zip(0..));
         // In an unreachable block an op may use itself, and patterns would chase it for ever.
         self.cut_off.extend(module.blocks(region).filter(|block| !self.ranks.contains_key(block)));
     }
 
-    pub(crate) fn has_cut_off(&self, block: Block) -> bool {
+    pub(super) fn has_cut_off(&self, block: Block) -> bool {
         self.cut_off.contains(&block)
     }
 
-    pub(crate) fn follow_lost_edges(&mut self, ir: &mut Rewriter, mut targets: Vec<Block>) {
+    pub(super) fn follow_lost_edges(&mut self, ir: &mut Rewriter, mut targets: Vec<Block>) {
         while let Some(block) = targets.pop() {
             let Some(last) = ir.terminator(block).filter(|_| !self.has_cut_off(block)) else { continue };
             // Along a back edge, an argument may receive a value that is computed from it.

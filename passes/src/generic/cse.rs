@@ -17,9 +17,7 @@ impl Pass for Cse {
     fn run(&self, ir: &mut Rewriter, op: Op, cx: &mut Context) -> Result<()> {
         let mut merger = Merger::default();
         for region in regions_within(ir, op) {
-            if ir.owner(region) == op || !ir.is_structured(ir.owner(region)) {
-                merger.region(ir, region);
-            }
+            merger.region(ir, region);
         }
         cx.count("ops replaced", merger.replaced);
         cx.preserve::<Dominance>();

@@ -14,9 +14,6 @@ crate::pass! {
 impl Pass for Dce {
     fn run(&self, ir: &mut Rewriter, op: Op, cx: &mut Context) -> Result<()> {
         for region in regions_within(ir, op).into_iter().rev() {
-            if ir.owner(region) != op && ir.is_structured(ir.owner(region)) {
-                continue;
-            }
             cx.count("blocks erased", ir.erase_unreachable_blocks(region));
             cx.count("ops erased", erase_dead_code(ir, region));
         }
@@ -24,8 +21,8 @@ impl Pass for Dce {
     }
 }
 
-/// Takes all to be dead until it is shown to be needed. Returns the number of ops erased.
-pub(crate) fn erase_dead_code(ir: &mut Rewriter, region: Region) -> usize {
+/// What `dce` does to one region. It takes all to be dead until it is shown to be needed. Returns the number of ops erased.
+pub fn erase_dead_code(ir: &mut Rewriter, region: Region) -> usize {
     let (mut blocks, mut ops): (Vec<Block>, Vec<Op>) = (ir.blocks(region).collect(), vec![]);
     let mut search = Search::new(ir, region);
     let mut next = 0;

@@ -4,22 +4,31 @@ mod canonicalize;
 mod cfg;
 mod cse;
 mod dce;
+mod greedy;
 mod inline;
+mod patterns;
 mod sccp;
 mod symbol_dce;
 
 pub use canonicalize::{Canonicalize, ExtraCanonicalizations, RegionSimplify};
-pub(crate) use cfg::Pruner;
 pub use cfg::simplify_cfg;
 pub use cse::Cse;
-pub use dce::Dce;
-pub(crate) use dce::erase_dead_code;
+pub use dce::{Dce, erase_dead_code};
+pub use greedy::apply_patterns;
+pub use patterns::{ContextPattern, PatternPass, PatternSet};
 pub use inline::{Inline, inline_call};
-use keelback_ir::{Block, Module, Op, Region};
+use keelback_ir::{Block, Module, Op, Region, Result, Rewriter};
 pub use sccp::Sccp;
 pub use symbol_dce::SymbolDce;
 
-/// The regions of `op` and of all ops inside it, outer ones first.
+use crate::{Context, Step};
+
+/// Runs `canonicalize` and `cse` on what a pass has left behind, for the next one to see through.
+pub fn tidy(ir: &mut Rewriter, op: Op, cx: &mut Context) -> Result<()> {
+    cx.run(ir, op, &[Step::of::<Canonicalize>(), Step::of::<Cse>()].into_iter().collect())
+}
+
+/// The regions of `op` and of all ops inside it, outer ones first. Those of a structured op count as part of the one around.
 fn regions_within(module: &Module, op: Op) -> Vec<Region> {
     let mut regions = module.regions(op).to_vec();
     let mut next = 0;
@@ -27,6 +36,7 @@ fn regions_within(module: &Module, op: Op) -> Vec<Region> {
         regions.extend(module.blocks(region).flat_map(|block| module.ops(block)).flat_map(|op| module.regions(op)));
         next += 1;
     }
+    regions.retain(|&region| module.owner(region) == op || !module.is_structured(module.owner(region)));
     regions
 }
 

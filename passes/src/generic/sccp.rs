@@ -23,7 +23,8 @@ impl Pass for Sccp {
 fn propagate(ir: &mut Rewriter, region: Region) -> usize {
     let solution = solve(ir, region, &mut Constants { scratch: Module::new(ir.registry().clone()) });
     let mut replaced = 0;
-    for block in ir.blocks(region).collect::<Vec<_>>() {
+    let inner = ir.walk(ir.owner(region)).into_iter().filter(|&op| ir.is_structured(op)).flat_map(|op| ir.blocks_of(op));
+    for block in ir.blocks(region).chain(inner).collect::<Vec<_>>() {
         let ops: Vec<Op> = ir.ops(block).collect();
         let arguments =
             ops.first().into_iter().flat_map(|&first| ir.arguments(block).iter().map(move |&value| (first, value)));
@@ -87,6 +88,10 @@ impl Transfer for Constants {
             _ => None,
         }
         .filter(is_number)
+    }
+
+    fn may_be(&mut self, fact: &Option<Attr>, value: bool) -> bool {
+        fact.as_ref().is_none_or(|condition| condition.as_bool() == Some(value))
     }
 
     fn may_take(&mut self, module: &Module, branch: Op, edge: usize, operands: &[Option<Attr>]) -> bool {

@@ -4,7 +4,7 @@ use keelback_dialects::parse_attr;
 use keelback_dialects::{Const, Signature};
 use keelback_ir::{Attr, Loc, Module, Rewriter, Source, Span};
 
-use crate::speed::Shape;
+use crate::analysis::LaunchShape;
 
 const ATTRIBUTE: &str = "kern.launch";
 
@@ -57,7 +57,7 @@ pub struct LaunchInfo {
     pub deep_stack: bool,
     /// How to launch it, if that is not as its author asks.
     #[doc(hidden)]
-    pub shape: Option<Shape>,
+    pub shape: Option<LaunchShape>,
     /// It was compiled for launch facts.
     #[doc(hidden)]
     pub specialized: bool,
@@ -150,7 +150,7 @@ impl LaunchInfo {
             ("kernel", (!self.kernel.is_empty()).then(|| Attr::from(&*self.kernel))),
             ("raise_sites", list(self.raise_sites.iter().map(RaiseSite::to_attr).collect())),
             ("record_is_global", flag(self.record_is_global)),
-            ("shape", self.shape.map(Shape::to_attr)),
+            ("shape", self.shape.map(LaunchShape::to_attr)),
             ("shared_bytes", size(self.shared_bytes)),
             ("signature", self.signature.as_ref().map(|signature| signature.to_string().into())),
             ("slots", size(self.slots)),
@@ -185,7 +185,7 @@ impl LaunchInfo {
             block_scratch_bytes: size("block_scratch_bytes")?,
             thread_scratch_bytes: size("thread_scratch_bytes")?,
             deep_stack: flag("deep_stack"),
-            shape: attr.get("shape").and_then(Shape::from_attr),
+            shape: attr.get("shape").and_then(LaunchShape::from_attr),
             specialized: flag("specialized"),
             hot: flag("hot"),
         })

@@ -3,21 +3,17 @@
 use std::any::{Any, TypeId};
 use std::rc::Rc;
 
-use keelback_ir::{Dominance, Module, Op};
+use keelback_ir::{Module, Op};
 use rustc_hash::FxHashMap;
 
-use super::Context;
+use super::{Anchor, Context};
 
 /// Facts about one op and all inside it. Ask for them with [`Context::analysis`].
 pub trait Analysis: Any {
-    fn compute(module: &Module, op: Op, cx: &mut Context) -> Self;
-}
+    /// The kind of op that it is of. Asking it of another ends the pass with an error.
+    const ANCHOR: Anchor = Anchor::Any;
 
-/// Of the op's first region.
-impl Analysis for Dominance {
-    fn compute(module: &Module, op: Op, _: &mut Context) -> Dominance {
-        Dominance::new(module, module.regions(op)[0])
-    }
+    fn compute(module: &Module, op: Op, cx: &mut Context) -> Self;
 }
 
 #[derive(Default)]

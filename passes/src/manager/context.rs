@@ -4,11 +4,11 @@ use std::any::{Any, TypeId};
 use std::rc::Rc;
 
 use keelback_dialects::{Resolver, Target};
-use keelback_ir::{Diagnostic, Loc, Module, Op, Result, Rewriter, Severity};
+use keelback_ir::{Diagnostic, Loc, Module, Op, Result, Rewriter, Severity, Traits};
 
 use super::analyses::Cache;
 use super::instrument::Instruments;
-use super::{Analysis, Pipeline};
+use super::{Analysis, Anchor, Pipeline};
 
 /// What the passes of one compilation share. Hand it to [`Pipeline::run`].
 pub struct Services<'a> {
@@ -113,6 +113,7 @@ impl<'a> Context<'a> {
     /// The analysis of `op`, computed only if the module has changed since it was last asked for.
     pub fn analysis<A: Analysis>(&mut self, module: &Module, op: Op) -> Rc<A> {
         self.analyses.get(op, module.revision()).unwrap_or_else(|| {
+            check_anchor::<A>(module, op);
             let analysis = Rc::new(A::compute(module, op, self));
             self.analyses.insert(op, module.revision(), analysis.clone());
             analysis
@@ -149,4 +150,16 @@ impl<'a> Context<'a> {
             self.report(Diagnostic::new(Severity::Remark, loc, message()));
         }
     }
+}
+
+/// [`Context::analysis`] gives no `Result`, so the error unwinds to the pass manager.
+fn check_anchor<A: Analysis>(module: &Module, op: Op) {
+    let wanted = match A::ANCHOR {
+        Anchor::Function if !module.has(op, Traits::FUNCTION) => "a function",
+        Anchor::Module if !module.has(op, Traits::SYMBOL_TABLE) => "a module",
+        _ => return,
+    };
+    let name = std::any::type_name::<A>().rsplit("::").next().unwrap_or_default();
+    let message = format!("the analysis '{name}' is of {wanted}, but was asked of '{}'", module.def(op).name);
+    std::panic::resume_unwind(Box::new(Diagnostic::error(module.loc(op), message)));
 }

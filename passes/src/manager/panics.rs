@@ -5,12 +5,16 @@ use std::cell::{Cell, RefCell};
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
+use keelback_ir::Diagnostic;
+
 thread_local! {
     static CATCHING: Cell<bool> = const { Cell::new(false) };
     static PLACE: RefCell<Option<String>> = const { RefCell::new(None) };
 }
 
 pub(super) struct Panic {
+    /// What was thrown, if it is an error for the pass's author.
+    pub(super) error: Option<Diagnostic>,
     pub(super) message: String,
     /// With a backtrace if `RUST_BACKTRACE` asks for one.
     pub(super) place: Option<String>,
@@ -34,6 +38,6 @@ pub(super) fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Panic> {
     CATCHING.set(outer);
     outcome.map_err(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-        Panic { message: text.unwrap_or("no message").to_owned(), place: PLACE.take() }
+        Panic { error: payload.downcast_ref().cloned(), message: text.unwrap_or("no message").to_owned(), place: PLACE.take() }
     })
 }

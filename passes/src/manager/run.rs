@@ -120,6 +120,9 @@ fn defined_functions(module: &Module, op: Op) -> Vec<Op> {
 }
 
 fn panicked(module: &Module, op: Op, pass: &str, panic: Panic) -> Diagnostic {
+    if let Some(error) = panic.error {
+        return error.with_note(format!("in pass '{pass}'")).with_category(INTERNAL_ERROR);
+    }
     let function = module.symbol_name(op).map(|name| format!(" in '{name}'")).unwrap_or_default();
     let message = format!("pass '{pass}' panicked{function}: {}", panic.message);
     let error = Diagnostic::error(module.loc(op), message).with_category(INTERNAL_ERROR);

@@ -1,9 +1,10 @@
 //! Handing a local array from block to block as its elements. Nobody can tell if no other name for it is used afterwards.
 
+use keelback_analysis::UnderlyingObject;
 use keelback_dialects::{ArrayTy, Layout, Scalar, arith, kern};
 use keelback_ir::{Attr, Block, Module, Op, Rewriter, Type, Value};
 
-use super::places::{Places, base, views};
+use super::places::{Places, views};
 use crate::analysis::Liveness;
 
 /// A larger array would not stay in registers, and would take longer to copy than to point at.
@@ -31,7 +32,7 @@ impl Family {
                     let Some(argument) = module.forwarded_to(used) else { continue };
                     let block = module.defining_block(argument);
                     let is_used_beyond = liveness.live_in(block).iter().any(|live| names.contains(live));
-                    if is_used_beyond || edges.contains(&(used.op, block)) || base(module, name) != member {
+                    if is_used_beyond || edges.contains(&(used.op, block)) || UnderlyingObject::base(module, name) != member {
                         return None;
                     }
                     edges.push((used.op, block));
@@ -43,7 +44,7 @@ impl Family {
                 Some(op) if module.is(op, &kern::LOCAL) => alignment = alignment.max(module.int_attr(op, "alignment")?),
                 None if !module.is_entry(module.defining_block(member)) => {
                     let sources = arrivals(module, member).into_iter().map(|(.., source)| source);
-                    members.extend(sources.filter(|&it| !is_null(module, it)).map(|it| base(module, it)));
+                    members.extend(sources.filter(|&it| !is_null(module, it)).map(|it| UnderlyingObject::base(module, it)));
                 }
                 _ => return None,
             }
@@ -103,7 +104,7 @@ fn arrivals(module: &Module, argument: Value) -> Vec<(Op, usize, Value)> {
 
 /// What stands for the array of a variable that is unset or `None`.
 fn is_null(module: &Module, place: Value) -> bool {
-    let cast = module.produced_by(base(module, place), &kern::ADDRESS_CAST);
+    let cast = module.produced_by(UnderlyingObject::base(module, place), &kern::ADDRESS_CAST);
     cast.is_some_and(|cast| module.constant_int(module.operand(cast, 0)) == Some(0))
 }
 

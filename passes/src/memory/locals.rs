@@ -1,8 +1,9 @@
+use keelback_analysis::UnderlyingObject;
 use keelback_dialects::{func, kern};
 use keelback_ir::{Diagnostic, Module, Op, Result, Rewriter, Value};
 
 use super::by_value::Family;
-use super::places::{Places, aliases, base, return_of};
+use super::places::{Places, aliases, return_of};
 use super::pool::take_from_pool;
 use crate::analysis::{CallGraph, Liveness};
 use crate::generic::inline_call;
@@ -86,7 +87,7 @@ fn carried_locals(module: &Module, function: Op) -> Option<(Liveness, Vec<Carrie
     let held = |(local, places): (Op, Places)| {
         let live = liveness.live_after(module, local).into_iter();
         let older = live.filter(|place| places.contains(place) && *place != module.result(local));
-        let holders: Places = older.map(|place| base(module, place)).collect();
+        let holders: Places = older.map(|place| UnderlyingObject::base(module, place)).collect();
         (!holders.is_empty()).then(|| (local, holders.into_iter().collect()))
     };
     let carried = locals.into_iter().filter_map(held).collect();

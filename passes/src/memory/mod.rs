@@ -1,10 +1,23 @@
-//! Passes that make memory behave as the Python program says, so that later passes may take each op at its word.
+//! Passes on arrays and memory. Some make it behave as the Python program says, so that the others, which make it
+//! faster, may take each op at its word.
 
+mod addresses;
 mod by_value;
+mod dead_stores;
+mod forward;
+mod gather;
+mod mark;
+mod overlaps;
 mod locals;
 mod places;
 mod pool;
 mod waits;
 
+pub use addresses::NarrowAddresses;
+pub use dead_stores::RemoveDeadStores;
+pub use forward::ForwardLoads;
+pub use gather::GatherLoads;
+pub use mark::MarkArrays;
+pub use overlaps::ResolveOverlaps;
 pub use locals::SeparateLocals;
 pub use waits::FenceWaits;

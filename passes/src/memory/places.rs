@@ -11,15 +11,6 @@ pub(super) fn is_place(module: &Module, value: Value) -> bool {
     module.ty(value) == kern::POINTER || ArrayTy::of(module.ty(value)).is_some()
 }
 
-/// The argument, allocation or result of a call that a place is a view of.
-pub(super) fn base(module: &Module, mut place: Value) -> Value {
-    let is_view = |op: &Op| [&kern::VIEW, &kern::DATA, &kern::ADDRESS, &kern::OFFSET].contains(&module.def(*op));
-    while let Some(op) = module.producer(place).filter(is_view) {
-        place = module.operand(op, 0);
-    }
-    place
-}
-
 /// `place`, and the places that ops make of it.
 pub(super) fn views(module: &Module, place: Value) -> Places {
     follow(module, place, false, &mut vec![])

@@ -1,11 +1,12 @@
 //! A *test* is a condition that has a say in whether a loop ends. It is *steady* if it gives the same at each turn for as
 //! long as no other thread writes memory.
 
+use keelback_analysis::UnderlyingObject;
 use keelback_dialects::{arith, func, kern};
 use keelback_ir::{Block, Definition, Dominance, Module, Op, OpDef, Result, Rewriter, Traits, Type, Value};
 use rustc_hash::FxHashSet;
 
-use super::places::{base, is_place};
+use super::places::{is_place};
 use crate::analysis::{Loop, Loops};
 use crate::{Context, Pass};
 
@@ -73,7 +74,7 @@ fn is_opaque(module: &Module, op: Op) -> bool {
 }
 
 fn memory_of(module: &Module, op: Op) -> impl Iterator<Item = Value> {
-    module.operands(op).iter().filter(|&&it| is_place(module, it)).map(|&place| base(module, place))
+    module.operands(op).iter().filter(|&&it| is_place(module, it)).map(|&place| UnderlyingObject::base(module, place))
 }
 
 /// The memory that an op reads without an atomic, unless it is the thread's own.
@@ -240,5 +241,5 @@ fn may_store(module: &Module, store: Op, read: Op) -> bool {
     let is_beside = module.is(read, &kern::LOAD)
         && module.operand(read, 0) == array
         && kern::indices(module, store).iter().zip(kern::indices(module, read)).any(differ);
-    read_by(module, read) == Some(base(module, array)) && !is_beside
+    read_by(module, read) == Some(UnderlyingObject::base(module, array)) && !is_beside
 }

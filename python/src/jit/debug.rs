@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use keelback::jit::{Role, Typed};
-use keelback::passes::speed::Facts;
+use keelback::passes::analysis::Facts;
 use keelback::workbench::{Bundle, Explorer, Launch};
 use keelback_ir::Diagnostic;
 use keelback_runtime::{LaunchConfig, Stream};

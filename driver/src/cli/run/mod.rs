@@ -103,7 +103,7 @@ pub(super) fn run(compiler: &Compiler, console: &Console, flags: &Arguments) -> 
     let mut input = Input::read(&flags.file, &flags.kernel)?;
     let recorded = input.launch()?;
     let config = flags.config(recorded.as_ref().map(|launch| launch.config))?;
-    let from = input.origin(compiler, flags.from, Stage::BEFORE_LOWERING)?.stage;
+    let from = input.origin(compiler, flags.from, Stage::Loops)?.stage;
     if flags.check && from >= Stage::Typed {
         return usage(Err(plain("--check needs the kernel at stage py or ssa")));
     }

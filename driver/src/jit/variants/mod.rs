@@ -15,7 +15,8 @@ use std::time::{Duration, Instant};
 pub use background::wait_for_hot_variants;
 use keelback_dialects::kern;
 use keelback_ir::{Module, Rewriter};
-use keelback_passes::speed::{Facts, LoopProfile};
+use keelback_passes::analysis::Facts;
+use keelback_passes::analysis::cost::LoopProfile;
 use keelback_runtime::{Device, LaunchConfig, Target};
 use observe::{Checks, Parameters};
 

@@ -1,7 +1,7 @@
 //! Reading facts off a launch, and checking later launches against them.
 
 use keelback_dialects::{Layout, Signature, Ty};
-use keelback_passes::speed::{Facts, Quantity, Range};
+use keelback_passes::analysis::{Facts, Quantity, Range};
 use keelback_runtime::LaunchConfig;
 use smallvec::SmallVec;
 

@@ -8,7 +8,8 @@ use keelback_dialects::{FunctionInfo, Resolver, Signature, arith, kern, math};
 use keelback_ir::text::{PrintOptions, print};
 use keelback_ir::{Attr, Diagnostic, Module, Result, Rewriter};
 use keelback_passes::check::{CheckBounds, CheckThreads, report_races_in_arguments};
-use keelback_passes::speed::{AssumeFacts, Facts};
+use keelback_passes::analysis::Facts;
+use keelback_passes::threads::AssumeFacts;
 use keelback_passes::{Instrument, Pipeline, Step};
 use keelback_runtime::{Device, JitOptions, Target};
 
@@ -80,9 +81,9 @@ pub(super) struct Builder<'a> {
 impl<'a> Builder<'a> {
     pub(super) fn new(inquiry: &'a Inquiry<'a>, target: &str) -> Result<Builder<'a>> {
         let (examined, cpu) = (inquiry.compiler.target(target)?, inquiry.compiler.target("cpu")?);
-        let mut rows: Vec<Row> = examined.rows.iter().filter(|row| row.stage <= Stage::Typed).cloned().collect();
+        let mut rows: Vec<Row> = examined.rows.iter().filter(|row| row.is_portable).cloned().collect();
         let (first, lowering) = (rows.partition_point(|row| row.stage <= inquiry.from), rows.len());
-        let is_lowering = |row: &&Row| row.stage > Stage::Typed && (row.required || examined.name() == cpu.name());
+        let is_lowering = |row: &&Row| !row.is_portable && (row.required || examined.name() == cpu.name());
         rows.extend(cpu.rows.iter().filter(is_lowering).cloned());
 
         let (module, _) = (inquiry.load)()?;

@@ -18,7 +18,7 @@ use std::time::Duration;
 
 use keelback_dialects::{Resolver, kern};
 use keelback_ir::{Diagnostic, Module, Result};
-use keelback_passes::speed::Facts;
+use keelback_passes::analysis::Facts;
 
 use self::bisect::Rewrite;
 use self::build::{Builder, Trial};

@@ -100,7 +100,7 @@ impl Verdict<'_> {
         let input = module.to_string();
         let options = keelback_ir::text::ParseOptions::default();
         let module = keelback_ir::text::parse(&keelback_ir::Source::new("test", &input), module.registry(), &options)?;
-        let target = if builder.rows[*row].stage > Stage::Typed { "cpu" } else { builder.name() };
+        let target = if builder.rows[*row].is_portable { builder.name() } else { "cpu" };
         let pipeline = step.to_string().replace('\'', r"'\''").replace('%', "%%");
         let mut text =
             format!("// RUN: {program} opt %s --target {target} --pass-pipeline='{pipeline}' | FileCheck %s\n\n");

@@ -14,7 +14,7 @@ use keelback_codegen::cuda::DebugInfo;
 use keelback_dialects::{Resolver, kern};
 use keelback_ir::{Module, Result};
 use keelback_passes::Pipeline;
-use keelback_passes::speed::Facts;
+use keelback_passes::analysis::Facts;
 use serde_json::json;
 
 use self::recording::Recording;

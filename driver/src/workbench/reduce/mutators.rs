@@ -1,8 +1,8 @@
 //! The ways to make a module smaller. They ask about traits, so they work on the dialects of other crates.
 
-use keelback_dialects::{cf, func};
+use keelback_dialects::{cf, func, scf};
 use keelback_ir::{Module, Op, Rewriter, Traits, Value};
-use keelback_passes::generic::{inline_call, simplify_cfg};
+use keelback_passes::generic::{erase_dead_code, inline_call, simplify_cfg};
 use rustc_hash::FxHashSet;
 
 use super::stand_in::{StandIn, mentions, retype};
@@ -31,6 +31,10 @@ pub(super) const MUTATORS: &[Mutator] = &[
     mutator("erasing ops", plain_ops, |ir, site| erase(ir, site.op, &[StandIn::Parameter, StandIn::Operand])),
     mutator("taking first branches", branches, |ir, site| take_edge(ir, site.op, 0)),
     mutator("taking last branches", branches, |ir, site| take_edge(ir, site.op, ir.successors(site.op).len() - 1)),
+    mutator("running regions once", regions, run_region_once),
+    mutator("erasing dead values", owners, |ir, site| {
+        ir.regions(site.op).to_vec().into_iter().for_each(|region| _ = erase_dead_code(ir, region))
+    }),
     mutator("returning early", jumps, return_early),
     mutator("merging blocks", owners, |ir, site| {
         ir.regions(site.op).to_vec().into_iter().for_each(|region| simplify_cfg(ir, region))
@@ -86,7 +90,12 @@ fn jumps(module: &Module) -> Vec<Site> {
 }
 
 fn owners(module: &Module) -> Vec<Site> {
-    ops_where(module, |op| !module.regions(op).is_empty())
+    ops_where(module, |op| !module.regions(op).is_empty() && !module.is_structured(op))
+}
+
+/// The regions of structured ops that may be entered directly.
+fn regions(module: &Module) -> Vec<Site> {
+    parts(module, |op| module.region_edges(op).iter().filter(|edge| edge.from == op && edge.to.is_some()).count())
 }
 
 /// A block is named by its last op.
@@ -137,6 +146,18 @@ fn take_edge(ir: &mut Rewriter, branch: Op, edge: usize) {
     let (target, passed) = (ir.successors(branch)[edge], ir.successor_arguments(branch, edge).to_vec());
     cf::br(ir.at(branch), target, &passed);
     retire(ir, branch);
+}
+
+/// Replaces a loop or branch by one run of a region.
+fn run_region_once(ir: &mut Rewriter, Site { op, part }: Site) {
+    let edges = ir.region_edges(op);
+    let Some((entry, block)) = edges.iter().filter(|edge| edge.from == op).filter_map(|it| Some((it, it.to?))).nth(part) else { return };
+    let exit = edges.iter().find(|edge| edge.from == scf::end(ir, block) && edge.to.is_none());
+    if let Some(exit) = exit.filter(|_| !scf::exits(ir, block)) {
+        let arguments: Vec<Value> = ir.induction(op).map(|it| it.lower).iter().chain(entry.passed(ir)).copied().collect();
+        let values = scf::inline_before(ir, block, op, &arguments);
+        ir.replace_op(op, &values[exit.first_operand..]);
+    }
 }
 
 fn return_early(ir: &mut Rewriter, Site { op, .. }: Site) {

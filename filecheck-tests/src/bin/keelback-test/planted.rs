@@ -75,7 +75,7 @@ fn square_is_double(ir: &mut Rewriter, op: Op) -> Match {
 }
 
 fn hot_only(ir: &mut Rewriter, op: Op) -> Match {
-    let facts = ir.enclosing_function(op).and_then(|function| keelback::passes::speed::Facts::read(ir, function));
+    let facts = ir.enclosing_function(op).and_then(|function| keelback::passes::analysis::Facts::read(ir, function));
     facts.and_then(|facts| facts.hot).ok_or("this is no hot variant")?;
     first_operand(ir, op)
 }

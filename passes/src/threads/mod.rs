@@ -1,0 +1,80 @@
+//! Passes that change which hardware thread runs which of the kernel's threads, and the facts that let them.
+//!
+//! CUDA promises no order among threads but that of barriers, so any arrangement gives the same results unless the
+//! kernel can tell where it runs, or one thread waits for another in memory.
+
+mod facts;
+mod merge;
+mod swap;
+
+pub use facts::AssumeFacts;
+use keelback_analysis::dataflow::dense;
+use keelback_analysis::{Alias, Facts, UnderlyingObject, element};
+use keelback_dialects::kern;
+use keelback_ir::{EffectKind, Match, Module, Op, decline};
+pub use merge::MergeThreads;
+pub use swap::SwapAxes;
+
+/// The facts and block shape of a hot kernel.
+fn hot_launch(module: &Module, function: Op) -> Option<(Facts, [i64; 3])> {
+    let facts = Facts::read(module, function).filter(|facts| facts.hot.is_some())?;
+    facts.block().map(|block| (facts, block))
+}
+
+fn check_movable(module: &Module, function: Op) -> Match {
+    for op in module.walk(function) {
+        if module.is(op, &kern::ATOMIC) && module.is_used(module.result(op)) {
+            return decline("a thread reads what others have added, and might wait for them");
+        }
+        let is_plain = !module.effects(op).iter().any(|it| it.may_synchronize()) && !module.is(op, &kern::LANE_ID);
+        if !is_plain && ![&kern::ATOMIC, &kern::BARRIER].contains(&module.def(op)) {
+            return decline(format!("the kernel uses '{}'", module.def(op).name));
+        }
+    }
+    if may_rely_on_warps(module, function) {
+        return decline("a thread may read what another has stored, with no barrier between");
+    }
+    Ok(())
+}
+
+/// The allocations, other than its own, that a thread may have written since its last barrier.
+pub(crate) struct WrittenSinceBarrier;
+
+impl dense::Transfer for WrittenSinceBarrier {
+    type State = Vec<UnderlyingObject>;
+
+    fn boundary(&self) -> Self::State {
+        vec![]
+    }
+
+    fn join(&self, _: &Module, state: &mut Self::State, other: &Self::State) {
+        let new: Vec<_> = other.iter().filter(|object| !state.contains(object)).copied().collect();
+        state.extend(new);
+    }
+
+    fn apply(&self, module: &Module, op: Op, state: &mut Self::State) {
+        if module.is(op, &kern::BARRIER) {
+            state.clear();
+        }
+        for write in module.effects(op).iter().filter(|effect| effect.kind == EffectKind::Write) {
+            let object = UnderlyingObject::of_effect(module, write);
+            state.extend((!object.is_local() && !state.contains(&object)).then_some(object));
+        }
+    }
+}
+
+/// Older code lets the lanes of a warp talk through memory without a barrier. That is a race, but it works as long as
+/// the warps stay as they are.
+fn may_rely_on_warps(module: &Module, function: Op) -> bool {
+    let (alias, stores, mut relies) = (Alias::new(module, function), module.find_all(function, &kern::STORE), false);
+    let solution = dense::solve(module, module.regions(function)[0], &WrittenSinceBarrier);
+    solution.for_each(module, &WrittenSinceBarrier, |op, written| {
+        for read in module.effects(op).iter().filter(|effect| effect.kind == EffectKind::Read) {
+            let object = UnderlyingObject::of_effect(module, read);
+            let is_stored = || stores.iter().any(|&store| element(module, store) == element(module, op));
+            let is_own = |other| other == object && !object.is_shared(module) && is_stored();
+            relies |= written.iter().any(|&other| alias.objects_may_alias(other, object) && !is_own(other));
+        }
+    });
+    relies
+}
