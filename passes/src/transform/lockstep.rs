@@ -68,7 +68,8 @@ impl Lockstep {
     /// Inserts the code, but for the block's terminator. Each mapping says what the seeds are in its copy. If the copies
     /// may give up, this gives the `i1` that says whether they have.
     pub fn emit(&self, ir: &mut Rewriter, copies: &mut [Mapping]) -> Option<Value> {
-        self.emit_from(ir, ir.ops(self.block).next()?, copies, &[]).1
+        let first = ir.ops(self.block).next()?;
+        self.emit_from(ir, first, copies, &[]).1
     }
 
     /// One slot for each value, or one in each copy if the value that `like` gives for its position varies.

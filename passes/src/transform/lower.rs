@@ -5,8 +5,8 @@
 //! of [`raise_loops`](super::raise_loops) go again.
 
 use keelback_analysis::Ranges;
-use keelback_dialects::{ArrayTy, Layout, arith, cf, kern, scf, ub};
-use keelback_ir::{Attr, Block, Meaning, Module, Op, Position, Range, Relation, Rewriter, Traits, Type, Value};
+use keelback_dialects::{arith, cf, scf};
+use keelback_ir::{Block, Meaning, Module, Op, Position, Range, Relation, Rewriter, Traits, Type, Value};
 use rustc_hash::FxHashSet;
 
 use super::{ANNOTATION, copy_name, is_below_upper, next_variable};
@@ -18,7 +18,6 @@ pub fn lower_loops(ir: &mut Rewriter, cx: &mut Context, function: Op) -> bool {
     let region = ir.regions(function)[0];
     let firsts: Vec<Op> = ir.blocks(region).filter_map(|block| ir.ops(block).find(|&op| is_scf(ir, op))).collect();
     if firsts.is_empty() {
-        fill_poison(ir, function);
         return false;
     }
     let may_wrap = loops_that_may_wrap(ir, cx, function);
@@ -43,7 +42,6 @@ pub fn lower_loops(ir: &mut Rewriter, cx: &mut Context, function: Op) -> bool {
             ir.move_block_after(pair[1], pair[0]);
         }
     }
-    fill_poison(ir, function);
     true
 }
 
@@ -65,32 +63,6 @@ fn loops_that_may_wrap(module: &Module, cx: &mut Context, function: Op) -> FxHas
             || Range::fitting(beyond, beyond, module.ty(induction.step)).is_none()
     };
     module.find_all(function, &scf::FOR).into_iter().filter(&mut may_wrap).collect()
-}
-
-/// Makes zeros of the poison that is left, as where a flag could not be removed.
-fn fill_poison(ir: &mut Rewriter, function: Op) {
-    for op in ir.find_all(function, &ub::POISON) {
-        if ir.is_dead(op) {
-            ir.erase(op);
-        } else if let Some(zero) = zero(ir.at(op), op) {
-            ir.replace_op(op, [zero]);
-        }
-    }
-}
-
-fn zero(ir: &mut Rewriter, poison: Op) -> Option<Value> {
-    let ty = ir.ty(ir.result(poison));
-    match (ty, ArrayTy::of(ty)) {
-        (Type::Float(kind), _) => Some(arith::constant(ir, Attr::float(0.0, kind))),
-        (Type::Int(..=64), _) => Some(arith::int(ir, 0, ty)),
-        (_, None) if ty != kern::POINTER => None,
-        (_, array) => {
-            let zero = arith::int(ir, 0, Type::I64);
-            let null = ir.build(&kern::ADDRESS_CAST).operands([zero]).result(kern::POINTER).value();
-            let sizes = |array: &ArrayTy| vec![zero; array.rank * if array.layout == Layout::A { 2 } else { 1 }];
-            Some(array.map_or(null, |it| ir.build(&kern::VIEW).operands([null]).operands(sizes(it)).result(ty).value()))
-        }
-    }
 }
 
 /// One way that control may have come.

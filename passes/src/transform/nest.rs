@@ -100,7 +100,8 @@ pub fn tile(ir: &mut Rewriter, cx: &mut Context, outer: Op, sizes: &[u64]) -> Re
 /// Puts a loop over the tiles of `op` around `outer`.
 fn strip_mine(ir: &mut Rewriter, op: Op, outer: Op, step: i64) -> Op {
     let (induction, inits) = (ir.induction(op).expect("it counts"), scf::inits(ir, op).to_vec());
-    let step = arith::int(ir.at(outer), step, ir.ty(induction.step));
+    let ty = ir.ty(induction.step);
+    let step = arith::int(ir.at(outer), step, ty);
     let tiles = scf::new_for(ir, [induction.lower, induction.upper, step], induction.unsigned, &inits);
     let (body, results) = (scf::body(ir, tiles), ir.results(op).to_vec());
     let arguments: Vec<Value> = ir.arguments(body).to_vec();

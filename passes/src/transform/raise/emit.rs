@@ -38,6 +38,10 @@ impl Outcome {
         self.goals.iter().position(|(other, _)| *other == goal).map(|at| self.goals.remove(at).1)
     }
 
+    fn leads_to(&self, goal: Goal) -> bool {
+        self.goals.iter().any(|(other, _)| *other == goal)
+    }
+
     fn passed(&self, goal: Goal, position: usize) -> Option<Value> {
         self.goals.iter().find(|(other, _)| *other == goal).map(|(_, values)| values[position])
     }
@@ -69,7 +73,7 @@ pub(super) fn emit(ir: &mut Rewriter, function: Op, tree: &Tree, forms: &FxHashM
     let annotations = natural.filter_map(|shape| Some((shape.header, annotation(&shape.latches)?))).collect();
     let (codes, poisons) = Default::default();
     let mut emitter = Emitter { tree, forms, entry, codes, poisons, ends_early, annotations, return_loc: None };
-    let returned = emitter.leave(ir.at_end(entry), entry, last(ir, entry)).take(Goal::Return);
+    let returned = emitter.leave(ir, entry, last(ir, entry)).take(Goal::Return);
     if !ir.last_op(entry).is_some_and(|op| ir.has(op, Traits::EXITS)) {
         let results = &func::type_of(ir, function).results;
         let values = returned.unwrap_or_else(|| results.iter().map(|&ty| emitter.poison(ir, ty)).collect());
@@ -180,15 +184,23 @@ impl Emitter<'_> {
 
     fn follow(&mut self, ir: &mut Rewriter, place: Place, mut outcome: Outcome) -> Outcome {
         let here = ir.current_block();
-        for &block in self.tree.followers(place) {
-            let passed = outcome.take(Goal::Block(block)).expect("some earlier block leads to it");
+        let followers = self.tree.followers(place);
+        for (at, &block) in followers.iter().enumerate() {
+            let Some(passed) = outcome.take(Goal::Block(block)) else { continue };
             outcome = match outcome.selector.filter(|_| !outcome.goals.is_empty()) {
                 None => self.place(ir.at_end(here), block, &passed),
                 Some(selector) => {
                     let loc = ir.ops(block).next().map_or(Loc::UNKNOWN, |first| ir.loc(first).clone());
                     let is_taken = self.is_taken(ir.at_end(here).use_loc(loc), selector, Goal::Block(block));
-                    let (op, [then, _]) = scf::new_if(ir, is_taken, &[]);
+                    let (op, [then, otherwise]) = scf::new_if(ir, is_taken, &[]);
                     let taken = self.place(ir.at_end(then), block, &passed);
+                    // The next follower needs no test of its own if it is the one other way, and has no other way in.
+                    let is_alone = |&&next: &&Block| outcome.goals.len() == 1 && !taken.leads_to(Goal::Block(next));
+                    if let Some(&next) = followers.get(at + 1).filter(is_alone)
+                        && let Some(passed) = outcome.take(Goal::Block(next))
+                    {
+                        outcome = self.place(ir.at_end(otherwise), next, &passed);
+                    }
                     self.merge(ir, op, [taken, outcome])
                 }
             };
@@ -201,7 +213,7 @@ impl Emitter<'_> {
     fn merge(&mut self, ir: &mut Rewriter, op: Op, sides: [Outcome; 2]) -> Outcome {
         let (mut slots, mut merged) = (vec![], Outcome::default());
         for (goal, values) in sides.iter().flat_map(|side| &side.goals) {
-            if merged.goals.iter().all(|(other, _)| other != goal) {
+            if !merged.leads_to(*goal) {
                 let through = |position: usize| {
                     let name = match *goal {
                         Goal::Block(to) | Goal::Repeat(to) => ir.name(ir.arguments(to)[position]).map(str::to_owned),
