@@ -140,7 +140,9 @@ impl Alias {
         use UnderlyingObject::*;
         match (first, second) {
             (Unknown, _) | (_, Unknown) => true,
-            (Argument(a, _), Argument(b, _)) => a == b || !self.facts.apart.contains(&a) && !self.facts.apart.contains(&b),
+            (Argument(a, _), Argument(b, _)) => {
+                a == b || !self.facts.apart.contains(&a) && !self.facts.apart.contains(&b)
+            }
             // A device function may be given a shared array that it also names.
             (Argument(..), Global(_) | DynamicShared) | (Global(_) | DynamicShared, Argument(..)) => !self.is_kernel,
             _ => first == second,
@@ -192,7 +194,9 @@ impl Alias {
                 match (ours == theirs, part.unwrap_or(0) == other.unwrap_or(0)) {
                     (true, true) if is_split => Overlap::Must,
                     (true, false) if is_split => Overlap::No,
-                    _ if ours.iter().zip(theirs).any(differs) && self.has_distinct_elements(module, ours[0]) => Overlap::No,
+                    _ if ours.iter().zip(theirs).any(differs) && self.has_distinct_elements(module, ours[0]) => {
+                        Overlap::No
+                    }
                     _ => Overlap::May,
                 }
             }

@@ -5,7 +5,6 @@ use petgraph::graph::{DiGraph, NodeIndex};
 use petgraph::visit::EdgeRef;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-
 /// Which functions of a module call which.
 pub struct CallGraph {
     /// Functions, joined by calls.

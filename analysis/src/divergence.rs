@@ -49,8 +49,11 @@ impl Divergence {
         let dominance = Dominance::new(module, body);
         let blocks: Vec<Block> =
             dominance.reverse_postorder().iter().copied().filter(|&block| matters(block)).collect();
-        let ops = blocks.iter().flat_map(|&block| module.ops(block)).flat_map(|op| module.walk(op).into_iter().chain([op]));
-        let natural = ops.filter(|&op| !module.is_structured(op) && varies_by_nature(module, op)).flat_map(|op| module.results(op));
+        let ops =
+            blocks.iter().flat_map(|&block| module.ops(block)).flat_map(|op| module.walk(op).into_iter().chain([op]));
+        let natural = ops
+            .filter(|&op| !module.is_structured(op) && varies_by_nature(module, op))
+            .flat_map(|op| module.results(op));
         let pending = natural.chain(sources).copied().collect();
         let order = blocks.iter().copied().zip(0..).collect();
         let loops = Loops::new(module, &dominance);
@@ -189,7 +192,8 @@ impl Search<'_> {
         self.found.apart.extend(blocks_within(module, op));
         self.found.mixed.extend(module.results(op));
         self.pending.extend(module.results(op));
-        self.pending.extend(module.induction(op).filter(|it| [it.lower, it.step].contains(&cause)).map(|it| it.variable));
+        self.pending
+            .extend(module.induction(op).filter(|it| [it.lower, it.step].contains(&cause)).map(|it| it.variable));
     }
 
     fn part_at(&mut self, fork: Block) {

@@ -1,7 +1,6 @@
 use keelback_ir::{Block, Module, Op, Region, Value};
 use rustc_hash::FxHashMap;
 
-
 /// Which values of a function may still be used. A value passed along an edge is used by the branch.
 pub struct Liveness {
     /// Sorted.

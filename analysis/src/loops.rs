@@ -1,7 +1,6 @@
 use keelback_ir::{Block, Dominance, Module, Op, Traits};
 use rustc_hash::FxHashMap;
 
-
 /// The loops of a function: its loop ops, and the natural loops among its blocks. A cycle with several entries is no
 /// loop; Python makes none. [`Affine::trip_count`](crate::Affine::trip_count) says how often a loop op runs.
 pub struct Loops {

@@ -230,7 +230,8 @@ impl Ranges {
         if operands.iter().any(is_untracked) || !module.def(op).declares_range() {
             return all;
         }
-        let range_of = |&it: &Value| if module.ty(it).is_int() { self.refined(module, it, block, depth) } else { Range::ANY };
+        let range_of =
+            |&it: &Value| if module.ty(it).is_int() { self.refined(module, it, block, depth) } else { Range::ANY };
         let known: SmallVec<[Range; 3]> = operands.iter().map(range_of).collect();
         let range = module.result_range(op, &known).filter(|range| range.lies_in(all)).unwrap_or(all);
         if module.meaning(op) == Some(Meaning::Subtract)
@@ -270,7 +271,8 @@ impl Ranges {
                 }
                 _ => {
                     // In a cycle with several ways in, what comes round has not been worked out yet.
-                    let is_settled = || module.predecessors(block).all(|from| self.order.get(&from) < self.order.get(&block));
+                    let is_settled =
+                        || module.predecessors(block).all(|from| self.order.get(&from) < self.order.get(&block));
                     if Some(block) != header && !module.arguments(block).is_empty() && is_settled() {
                         let received = self.received(module, module.arguments(block), &self.edges_into(module, block));
                         self.defined.extend(received);
@@ -282,7 +284,8 @@ impl Ranges {
     }
 
     fn edges_into<'m>(&self, module: &'m Module, block: Block) -> Vec<Edge<'m>> {
-        let reached = module.incoming(block).into_iter().filter(|&(op, _)| self.dominance.is_reachable(module.block_of(op)));
+        let reached =
+            module.incoming(block).into_iter().filter(|&(op, _)| self.dominance.is_reachable(module.block_of(op)));
         reached.map(|edge| branch_edge(module, edge)).collect()
     }
 
@@ -301,8 +304,10 @@ impl Ranges {
         let into = |to: Option<Block>| {
             let edges = region_edges.iter().filter(|edge| edge.to == to);
             let inputs = edges.clone().next().map_or(&[][..], |edge| edge.inputs(module, op));
-            let edge = |edge: &keelback_ir::RegionEdge| {
-                Edge { from: edge.from, passed: Some(edge.passed(module)), conditions: implied(module, edge.guard, 8) }
+            let edge = |edge: &keelback_ir::RegionEdge| Edge {
+                from: edge.from,
+                passed: Some(edge.passed(module)),
+                conditions: implied(module, edge.guard, 8),
             };
             (inputs, edges.filter(|_| !inputs.is_empty()).map(edge).collect::<Vec<Edge>>())
         };

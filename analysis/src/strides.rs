@@ -105,7 +105,9 @@ impl Strides {
     }
 
     fn of_sum(&self, module: &Module, sum: &Linear, along: Along) -> Stride {
-        sum.terms.iter().fold(Exact(0), |stride, &(atom, factor)| stride.plus(factor, self.of_atom(module, atom, along)))
+        sum.terms
+            .iter()
+            .fold(Exact(0), |stride, &(atom, factor)| stride.plus(factor, self.of_atom(module, atom, along)))
     }
 
     fn of_atom(&self, module: &Module, atom: usize, along: Along) -> Stride {
@@ -115,14 +117,14 @@ impl Strides {
             Atom::Coordinate(_) => Exact(0),
             Atom::Value(value) => self.of_opaque(module, value, along),
             Atom::Extent(array, _) | Atom::Stride(array, _) => still(self.of_opaque(module, array, along) == Exact(0)),
-            Atom::Product(a, b) => {
-                match [a, b].map(|terms| self.of_sum(module, &Linear::of_terms(&terms), along)) {
-                    [Exact(0), Exact(0)] => Exact(0),
-                    [a, b] if a.is_within(0) && b.is_within(0) => About(0.0),
-                    _ => Unknown,
-                }
+            Atom::Product(a, b) => match [a, b].map(|terms| self.of_sum(module, &Linear::of_terms(&terms), along)) {
+                [Exact(0), Exact(0)] => Exact(0),
+                [a, b] if a.is_within(0) && b.is_within(0) => About(0.0),
+                _ => Unknown,
+            },
+            Atom::Wrap(index, extent) => {
+                self.of_sum(module, &index, along).steeper(self.of_sum(module, &extent, along))
             }
-            Atom::Wrap(index, extent) => self.of_sum(module, &index, along).steeper(self.of_sum(module, &extent, along)),
         }
     }
 

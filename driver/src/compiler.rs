@@ -157,7 +157,10 @@ impl CompilerBuilder {
                 if let Some((position, beside)) = position(&target.rows, *place, &peers) {
                     let row = Row { step: step.clone(), required: *required, ..target.rows[beside].clone() };
                     let raising = target.rows.iter_mut().find(|it| it.step.name() == RAISE_LOOPS);
-                    raising.filter(|_| *required && row.stage == Stage::Loops).into_iter().for_each(|it| it.required = true);
+                    raising
+                        .filter(|_| *required && row.stage == Stage::Loops)
+                        .into_iter()
+                        .for_each(|it| it.required = true);
                     target.rows.insert(position, row);
                     found = true;
                 }

@@ -63,8 +63,8 @@ pub mod prelude {
 
     pub use keelback_dialects::{ArrayTy, Layout, Target, arith, cf, func, kern, math, py, scf, ub};
     pub use keelback_ir::{
-        Attr, Block, Declined, Diagnostic, Loc, Mapping, Match, Module, Op, Pattern, Position, Region, Result, Rewriter,
-        Type, Use, Value, decline,
+        Attr, Block, Declined, Diagnostic, Loc, Mapping, Match, Module, Op, Pattern, Position, Region, Result,
+        Rewriter, Type, Use, Value, decline,
     };
     pub use keelback_ir::{AttrDef, AttrKind, Constraint, Folded, OpDef, Results, Traits, dialect};
     pub use keelback_ir::{Effect, EffectKind, Induction, Meaning, Range, RegionEdge};

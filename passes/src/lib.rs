@@ -3,14 +3,14 @@
 //! This crate knows nothing of Python's syntax, of LLVM or of devices, and does no input or output.
 
 pub mod analysis;
+pub mod arithmetic;
 #[doc(hidden)]
 pub mod check;
 pub mod generic;
+pub mod loops;
 pub mod lower;
 mod manager;
 pub mod memory;
-pub mod arithmetic;
-pub mod loops;
 pub mod print;
 pub mod threads;
 pub mod transform;

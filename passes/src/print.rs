@@ -152,7 +152,11 @@ fn dependences(module: &Module, function: Op, cx: &mut Context) -> Notes {
 fn divergence(module: &Module, function: Op, cx: &mut Context) -> Notes {
     let (divergence, mut notes) = (cx.analysis::<Divergence>(module, function), Notes::new());
     for op in module.walk(function).into_iter().filter(|&op| !module.has(op, Traits::TERMINATOR)) {
-        notes.extend(module.results(op).iter().any(|&it| !divergence.is_uniform(it)).then_some((op, "varying", Attr::Unit)));
+        notes.extend(module.results(op).iter().any(|&it| !divergence.is_uniform(it)).then_some((
+            op,
+            "varying",
+            Attr::Unit,
+        )));
         notes.extend((!divergence.is_reached_together(module.block_of(op))).then_some((op, "apart", Attr::Unit)));
     }
     notes
@@ -169,7 +173,8 @@ fn strides(module: &Module, function: Op, cx: &mut Context) -> Notes {
 }
 
 fn costs(module: &Module, function: Op, cx: &mut Context) -> Notes {
-    let (loops, size) = (cx.analysis::<Loops>(module, function), |op| (op, "size", (cost::size(module, op) as i64).into()));
+    let (loops, size) =
+        (cx.analysis::<Loops>(module, function), |op| (op, "size", (cost::size(module, op) as i64).into()));
     let each_loop = loops.inner_first().iter().filter_map(|found| {
         Some([size(found.op?), (found.op?, "frequency", (cost::frequency(&loops, found.header) as i64).into())])
     });
@@ -180,7 +185,8 @@ fn facts(module: &Module, function: Op, _: &mut Context) -> Notes {
     let Some(facts) = Facts::read(module, function) else { return vec![] };
     let ranges = facts.ranges.iter().map(|(quantity, range)| format!("{quantity} is {range}"));
     let sets = [("small", &facts.small), ("no-alias", &facts.apart)];
-    let sets = sets.into_iter().flat_map(|(word, set)| set.iter().map(move |position| format!("arg{position} is {word}")));
+    let sets =
+        sets.into_iter().flat_map(|(word, set)| set.iter().map(move |position| format!("arg{position} is {word}")));
     vec![(function, "facts", Attr::array(ranges.chain(sets)))]
 }
 

@@ -45,11 +45,13 @@ impl Affine {
     /// `whole[leading]`, if the array is that.
     fn as_row<'m>(&self, module: &'m Module, array: Value) -> Option<(Value, &'m [Value])> {
         let start = module.produced_by(module.operand(module.produced_by(array, &kern::VIEW)?, 0), &kern::ADDRESS)?;
-        let (whole, ours, theirs) = (module.operand(start, 0), ArrayTy::of(module.ty(array))?, kern::array_of(module, start));
+        let (whole, ours, theirs) =
+            (module.operand(start, 0), ArrayTy::of(module.ty(array))?, kern::array_of(module, start));
         let (leading, rest) = kern::indices(module, start).split_at(theirs.rank.checked_sub(ours.rank)?);
         let extent = |array, axis| self.extent(module, array, axis, MOST_DEPTH);
-        let is_whole_axis =
-            |(axis, &index)| module.constant_int(index) == Some(0) && extent(array, axis) == extent(whole, leading.len() + axis);
+        let is_whole_axis = |(axis, &index)| {
+            module.constant_int(index) == Some(0) && extent(array, axis) == extent(whole, leading.len() + axis)
+        };
         let is_alike = ours.dtype == theirs.dtype && ours.layout == Layout::C && theirs.layout == Layout::C;
         (is_alike && rest.iter().enumerate().all(is_whole_axis)).then_some((whole, leading))
     }
@@ -93,7 +95,9 @@ impl Affine {
         let inner_axes = match (ty.layout, module.produced_by(array, &kern::VIEW)) {
             (Layout::C, _) => axis + 1..ty.rank,
             (Layout::F, _) => 0..axis,
-            (Layout::A, Some(view)) => return self.bytes(module, module.operand(view, 1 + ty.rank + axis), MOST_FACTORS),
+            (Layout::A, Some(view)) => {
+                return self.bytes(module, module.operand(view, 1 + ty.rank + axis), MOST_FACTORS);
+            }
             (Layout::A, None) => return Some((self.promised(module, array, axis, Quantity::Stride, Atom::Stride), 1)),
         };
         let extents = inner_axes.map(|axis| self.extent(module, array, axis, MOST_DEPTH));

@@ -71,14 +71,18 @@ impl Affine {
     /// The bounds that the sum would have if it could not wrap around.
     pub fn bounds(&self, sum: &Linear) -> (i128, i128) {
         sum.terms.iter().fold((sum.constant.into(), sum.constant.into()), |(least, most), &(atom, factor)| {
-            let (low, high) = self.range_of_atom(atom).unwrapped(Meaning::Multiply, Range::exact(factor)).unwrap_or_default();
+            let (low, high) =
+                self.range_of_atom(atom).unwrapped(Meaning::Multiply, Range::exact(factor)).unwrap_or_default();
             (i128::saturating_add(least, low), i128::saturating_add(most, high))
         })
     }
 
     /// How many zero bits the sum of these terms ends in, at least.
     pub fn zeros(&self, terms: &[(usize, i64)]) -> u32 {
-        terms.iter().map(|&(atom, times)| self.range_of_atom(atom).zeros + times.trailing_zeros()).fold(self.bits, u32::min)
+        terms
+            .iter()
+            .map(|&(atom, times)| self.range_of_atom(atom).zeros + times.trailing_zeros())
+            .fold(self.bits, u32::min)
     }
 
     /// `None` unless the op is a counted loop.
@@ -142,7 +146,8 @@ impl Affine {
         let range = x.zip(y).and_then(|(x, y)| fitting(x.unwrapped(Meaning::Multiply, y)?)).unwrap_or(Range::ANY);
         let (first, second) = if a.terms <= b.terms { (a, b) } else { (b, a) };
         let atom = Atom::Product(first.terms.clone(), second.terms.clone());
-        rest.plus(1, &self.intern(atom, range.with_zeros(self.zeros(&a.terms) + self.zeros(&b.terms)))).modulo(self.bits)
+        rest.plus(1, &self.intern(atom, range.with_zeros(self.zeros(&a.terms) + self.zeros(&b.terms))))
+            .modulo(self.bits)
     }
 
     fn within(&self, module: &Module, value: Value, depth: u32) -> Linear {
@@ -150,7 +155,8 @@ impl Affine {
             return known.clone();
         }
         let range = self.ranges.of(module, value);
-        let expanded = range.as_exact().map(Linear::constant).or_else(|| self.expand(module, value, depth.checked_sub(1)?));
+        let expanded =
+            range.as_exact().map(Linear::constant).or_else(|| self.expand(module, value, depth.checked_sub(1)?));
         let sum = expanded.filter(|sum| sum.terms.len() <= MOST_TERMS).map(|sum| sum.modulo(self.bits));
         let sum = sum.unwrap_or_else(|| self.intern(Atom::Value(value), range));
         self.known.borrow_mut().insert(value, sum.clone());

@@ -80,7 +80,13 @@ fn runs(module: &Module, region: Region, backward: bool) -> Vec<Run> {
     runs
 }
 
-fn pass<T: Transfer>(module: &Module, transfer: &T, run: &Run, state: &mut T::State, visit: &mut dyn FnMut(Op, &T::State)) {
+fn pass<T: Transfer>(
+    module: &Module,
+    transfer: &T,
+    run: &Run,
+    state: &mut T::State,
+    visit: &mut dyn FnMut(Op, &T::State),
+) {
     for &op in &run.ops {
         let block = module.previous_op(op).is_none().then(|| module.block_of(op));
         block.filter(|_| !T::BACKWARD).inspect(|&block| transfer.apply_arguments(module, block, state));

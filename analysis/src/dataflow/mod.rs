@@ -111,7 +111,9 @@ impl<T: Transfer> Solver<'_, T> {
     fn visit(&mut self, op: Op) {
         let module = self.module;
         // The results of a structured op, and what is made of them, come only once one of its regions has ended.
-        let is_awaited = |&value: &Value| self.solution.fact(value).is_none() && self.solution.is_reached(module.defining_block(value));
+        let is_awaited = |&value: &Value| {
+            self.solution.fact(value).is_none() && self.solution.is_reached(module.defining_block(value))
+        };
         if module.all_operands(op).iter().any(is_awaited) {
             return;
         }
@@ -123,7 +125,9 @@ impl<T: Transfer> Solver<'_, T> {
             match edge.to {
                 _ if guard.is_some_and(|(fact, value)| !self.transfer.may_be(&fact, value)) => {}
                 Some(block) => self.reach(block, edge.first_input, passed),
-                None => edge.inputs(module, owner).iter().zip(passed).for_each(|(&it, fact)| self.update(it, fact.clone())),
+                None => {
+                    edge.inputs(module, owner).iter().zip(passed).for_each(|(&it, fact)| self.update(it, fact.clone()))
+                }
             }
         }
         for &result in module.results(op).iter().filter(|_| !module.is_structured(op)) {

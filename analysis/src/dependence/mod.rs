@@ -64,19 +64,32 @@ impl Dependences {
     /// Loops beyond the list may have any.
     pub fn may_conflict(&self, module: &Module, first: &Effect, second: &Effect, directions: &[Direction]) -> bool {
         let common = Dependences::common_loops(module, first.op, second.op);
-        let loops: Vec<_> = common.iter().zip(directions).map(|(&op, direction)| ([op; 2], direction.distances())).collect();
+        let loops: Vec<_> =
+            common.iter().zip(directions).map(|(&op, direction)| ([op; 2], direction.distances())).collect();
         self.solve(module, [first, second], &loops).is_some()
     }
 
     /// Whether they conflict within one run of the loop `op`, with these directions in it and in their common loops
     /// inside it.
-    pub fn may_conflict_in(&self, module: &Module, op: Op, [first, second]: [&Effect; 2], directions: &[Direction]) -> bool {
+    pub fn may_conflict_in(
+        &self,
+        module: &Module,
+        op: Op,
+        [first, second]: [&Effect; 2],
+        directions: &[Direction],
+    ) -> bool {
         let outer = module.loops_around(op).map(|_| Direction::Equal);
         self.may_conflict(module, first, second, &outer.chain(directions.iter().copied()).collect::<Vec<_>>())
     }
 
     /// Whether `first` in an iteration of `loops[0]` conflicts with `second` in one of `loops[1]`, which stands beside it.
-    pub fn may_conflict_across(&self, module: &Module, loops: [Op; 2], effects: [&Effect; 2], direction: Direction) -> bool {
+    pub fn may_conflict_across(
+        &self,
+        module: &Module,
+        loops: [Op; 2],
+        effects: [&Effect; 2],
+        direction: Direction,
+    ) -> bool {
         let outer = Dependences::common_loops(module, loops[0], loops[1]).into_iter().map(|op| ([op; 2], (0, 0)));
         self.solve(module, effects, &outer.chain([(loops, direction.distances())]).collect::<Vec<_>>()).is_some()
     }
@@ -139,17 +152,25 @@ impl Dependences {
     }
 
     fn require_overlap(&self, module: &Module, question: &mut Question, effects: [&Effect; 2]) {
-        if effects.iter().all(|effect| element(module, effect.op).is_some_and(|place| Some(place[0]) == effect.memory)) {
+        if effects.iter().all(|effect| element(module, effect.op).is_some_and(|place| Some(place[0]) == effect.memory))
+        {
             question.require_overlap(&self.alias, effects.map(|effect| effect.op));
         }
     }
 
     /// `None` if they cannot conflict with each pair of loops so far apart. Otherwise the bounds of the last distance.
-    fn solve(&self, module: &Module, effects: [&Effect; 2], loops: &[([Op; 2], (i128, i128))]) -> Option<Option<(i128, i128)>> {
+    fn solve(
+        &self,
+        module: &Module,
+        effects: [&Effect; 2],
+        loops: &[([Op; 2], (i128, i128))],
+    ) -> Option<Option<(i128, i128)>> {
         self.may_meet(module, effects[0], effects[1]).then_some(())?;
-        let same: Vec<Op> = loops.iter().map_while(|&([a, b], apart)| (a == b && apart == (0, 0)).then_some(a)).collect();
+        let same: Vec<Op> =
+            loops.iter().map_while(|&([a, b], apart)| (a == b && apart == (0, 0)).then_some(a)).collect();
         let mut question = Question::new(module, &self.affine, Common::Iterations(&same));
-        let distances: Vec<_> = loops[same.len()..].iter().map(|&(loops, apart)| question.pair_loops(loops, apart)).collect();
+        let distances: Vec<_> =
+            loops[same.len()..].iter().map(|&(loops, apart)| question.pair_loops(loops, apart)).collect();
         self.require_overlap(module, &mut question, effects);
         let system = &mut question.system;
         system.may_be_satisfied().then(|| distances.last().copied().flatten().map(|distance| system.bounds[distance]))

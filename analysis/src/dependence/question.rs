@@ -49,11 +49,15 @@ impl<'a> Question<'a> {
             (Common::Iterations(same), _) => {
                 module.ancestors(defined_in).all(|op| !module.has(op, Traits::LOOP) || same.contains(&op))
             }
-            (Common::Launch, None) => parameter_position(module, value).is_some() && module.attr(defined_in, kern::KERNEL).is_some(),
+            (Common::Launch, None) => {
+                parameter_position(module, value).is_some() && module.attr(defined_in, kern::KERNEL).is_some()
+            }
             (Common::Launch, Some(op)) => match Coordinate::of(module, op) {
                 Some(coordinate) => matches!(coordinate, Coordinate::BlockSize(_) | Coordinate::GridSize(_)),
                 None if module.operands(op).is_empty() => {
-                    module.has(op, Traits::CONSTANT) || module.is(op, &kern::ADDRESS_OF) || module.is(op, &kern::DYNAMIC_SHARED)
+                    module.has(op, Traits::CONSTANT)
+                        || module.is(op, &kern::ADDRESS_OF)
+                        || module.is(op, &kern::DYNAMIC_SHARED)
                 }
                 None => {
                     let is_common = |&operand: &Value| self.is_common(operand, depth - 1);
@@ -77,7 +81,8 @@ impl<'a> Question<'a> {
     fn loop_of(&self, atom: usize) -> Option<Op> {
         let Atom::Value(value) = self.affine.atom(atom) else { return None };
         let Definition::Argument(block) = self.module.definition(value) else { return None };
-        Some(self.module.block_owner(block)).filter(|&op| self.module.induction(op).is_some_and(|it| it.variable == value))
+        Some(self.module.block_owner(block))
+            .filter(|&op| self.module.induction(op).is_some_and(|it| it.variable == value))
     }
 
     fn constant_step(&self, op: Op) -> Option<i64> {
@@ -96,7 +101,9 @@ impl<'a> Question<'a> {
     fn bounds(&self, unknown: Unknown) -> (i128, i128) {
         match unknown {
             Unknown::Atom(atom) => self.affine.range_of_atom(atom).bounds(),
-            Unknown::Iteration(op) => (0, self.affine.trip_count(self.module, op).map_or(u64::MAX, |it| it.most) as i128 - 1),
+            Unknown::Iteration(op) => {
+                (0, self.affine.trip_count(self.module, op).map_or(u64::MAX, |it| it.most) as i128 - 1)
+            }
         }
     }
 
@@ -139,7 +146,11 @@ impl<'a> Question<'a> {
             [(atom, 1)] => Some(Unknown::Atom(atom)),
             _ => None,
         };
-        if is_alike((ours.lower, theirs.lower)) && is_alike((ours.step, theirs.step)) && !ours.unsigned && !theirs.unsigned {
+        if is_alike((ours.lower, theirs.lower))
+            && is_alike((ours.step, theirs.step))
+            && !ours.unsigned
+            && !theirs.unsigned
+        {
             let apart = (if apart.0 < 0 { -FARTHEST } else { apart.0 }, if apart.1 > 0 { FARTHEST } else { apart.1 });
             self.pair([atom(ours.variable)?, atom(theirs.variable)?], apart);
         }
@@ -155,7 +166,8 @@ impl<'a> Question<'a> {
     /// Requires that the two accesses, which lie in one allocation, share a byte, as far as that can be said.
     pub(super) fn require_overlap(&mut self, alias: &Alias, accesses: [Op; 2]) -> Option<()> {
         let (module, affine) = (self.module, self.affine);
-        let ((array, ours), (other, theirs)) = (affine.subscripts(module, accesses[0])?, affine.subscripts(module, accesses[1])?);
+        let ((array, ours), (other, theirs)) =
+            (affine.subscripts(module, accesses[0])?, affine.subscripts(module, accesses[1])?);
         if array == other && self.is_common(array, MOST_DEPTH) && alias.has_distinct_elements(module, array) {
             ours.iter().zip(&theirs).for_each(|(a, b)| self.require_equal(a, b));
             return Some(());
@@ -166,7 +178,8 @@ impl<'a> Question<'a> {
             UnderlyingObject::Global(_) | UnderlyingObject::DynamicShared => object == other,
             _ => ours.base == theirs.base && self.is_common(ours.base, MOST_DEPTH),
         };
-        let [size, other_size] = accesses.map(|op| ArrayTy::of(module.ty(module.operand(op, 0))).map(ArrayTy::item_size));
+        let [size, other_size] =
+            accesses.map(|op| ArrayTy::of(module.ty(module.operand(op, 0))).map(ArrayTy::item_size));
         let (size, other_size) = size.zip(other_size).filter(|_| is_fixed)?;
         let difference = self.seen(&ours.offset(), 0).plus(-1, &self.seen(&theirs.offset(), 1));
         self.system.require(difference, 1 - i128::from(size), i128::from(other_size) - 1);

@@ -220,7 +220,8 @@ pub fn without_wrapping(rewriter: &mut Rewriter, def: &'static OpDef, operands: 
 /// The lower 32 bits of an integer that has at least so many.
 pub fn low_half(ir: &mut Rewriter, value: Value) -> Value {
     let widening = ir.producer(value).filter(|&op| ir.is(op, &EXTSI) || ir.is(op, &EXTUI));
-    let narrower = widening.map(|op| (ir.def(op), ir.operand(op, 0))).filter(|(_, from)| ir.ty(*from).bits() <= Some(32));
+    let narrower =
+        widening.map(|op| (ir.def(op), ir.operand(op, 0))).filter(|(_, from)| ir.ty(*from).bits() <= Some(32));
     match (ir.constant_int(value), narrower.unwrap_or((&TRUNCI, value))) {
         _ if ir.ty(value) == Type::I32 => value,
         (Some(constant), _) => int(ir, constant, Type::I32),

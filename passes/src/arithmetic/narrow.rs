@@ -135,7 +135,8 @@ impl<'a> Plan<'a> {
         let is = |defs: &[&OpDef]| defs.contains(&module.def(op));
         let narrows = match () {
             _ if self.narrow.contains(&result) => {
-                let adds = is(&[&kern::RANGE_NEXT]) || meaning.and_then(|it| known(0).unwrapped(it, known(1))).is_some();
+                let adds =
+                    is(&[&kern::RANGE_NEXT]) || meaning.and_then(|it| known(0).unwrapped(it, known(1))).is_some();
                 return Some(adds && self.fits(result) && all_in(Range::I32));
             }
             _ if is(&[&arith::CMPI, &arith::SITOFP, &arith::MINSI, &arith::MAXSI]) => all_in(Range::I32),
@@ -143,7 +144,9 @@ impl<'a> Plan<'a> {
             _ if is(&[&arith::SHRSI]) => all_in(Range::I32) && self.is_short_shift(op),
             _ if is(&[&arith::SHRUI]) => all_in(natural) && self.is_short_shift(op),
             _ if is(&[&kern::FLOORDIV, &kern::MOD]) && is_unsigned(module, op) => all_in(natural),
-            _ if is(&[&kern::FLOORDIV, &kern::MOD, &math::ABSI]) => all_in(Range::I32) && known(0).least > i32::MIN.into(),
+            _ if is(&[&kern::FLOORDIV, &kern::MOD, &math::ABSI]) => {
+                all_in(Range::I32) && known(0).least > i32::MIN.into()
+            }
             _ => false,
         };
         narrows.then_some(false)
@@ -190,7 +193,16 @@ fn narrow_op(ir: &mut Rewriter, op: Op, exact: bool) {
         operands.remove(1);
     }
     // An op of another dialect need not take 32 bits, so the one of `arith` with its meaning stands in.
-    let modular = [&arith::ADDI, &arith::SUBI, &arith::MULI, &arith::ANDI, &arith::ORI, &arith::XORI, &arith::SHLI, &arith::SELECT];
+    let modular = [
+        &arith::ADDI,
+        &arith::SUBI,
+        &arith::MULI,
+        &arith::ANDI,
+        &arith::ORI,
+        &arith::XORI,
+        &arith::SHLI,
+        &arith::SELECT,
+    ];
     def = modular.into_iter().find(|other| other.meaning() == def.meaning()).unwrap_or(def);
     ir.at(op);
     for operand in &mut operands[usize::from(def == &arith::SELECT)..] {

@@ -38,7 +38,8 @@ pub fn simplify_ranges(ir: &mut Rewriter, function: Op, cx: &mut Context) -> Res
     let changes: Vec<_> = ops.iter().filter_map(|&op| Some((op, change(ir, &ranges, op)?))).collect();
     let arguments = blocks.iter().flat_map(|&block| ir.arguments(block));
     let passed = arguments.chain(ops.iter().filter(|&&op| ir.is_structured(op)).flat_map(|&op| ir.results(op)));
-    let fixed: Vec<_> = passed.filter(|&&it| ir.is_used(it)).filter_map(|&it| Some((it, exact(ir, &ranges, it)?))).collect();
+    let fixed: Vec<_> =
+        passed.filter(|&&it| ir.is_used(it)).filter_map(|&it| Some((it, exact(ir, &ranges, it)?))).collect();
 
     for (argument, value) in fixed {
         let Some(first) = ir.producer(argument).or(ir.ops(ir.defining_block(argument)).next()) else { continue };
@@ -103,7 +104,9 @@ fn change(module: &Module, ranges: &Ranges, op: Op) -> Option<Change> {
     match meaning {
         _ if def == &kern::WRAP && known(0).is_natural() => Some(Change::Operand(0)),
         _ if def == &kern::WRAP && known(0).most < 0 && known(1).is_natural() => Some(Change::Op(&arith::ADDI, 1)),
-        _ if def == &kern::RANGE_NEXT => plain_step(module, op, [0, 1, 2].map(known)).map(|_| Change::Op(&arith::ADDI, 2)),
+        _ if def == &kern::RANGE_NEXT => {
+            plain_step(module, op, [0, 1, 2].map(known)).map(|_| Change::Op(&arith::ADDI, 2))
+        }
         _ if def == &kern::FLOORDIV || def == &kern::MOD => division(module, op, known(0), known(1)),
         Some(Meaning::SignExtend) => {
             let cut = module.produced_by(module.operand(op, 0), &arith::TRUNCI)?;

@@ -2,9 +2,7 @@
 
 use std::collections::VecDeque;
 
-use keelback_ir::{
-    Attr, Block, Diagnostic, Event, Module, Op, Position, Result, Rewriter, Traits, Type,
-};
+use keelback_ir::{Attr, Block, Diagnostic, Event, Module, Op, Position, Result, Rewriter, Traits, Type};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -192,7 +190,9 @@ impl Driver<'_, '_> {
             let revision = ir.revision();
             let (name, outcome) = match (pattern, &mut self.cx) {
                 (Ok(plain), _) => (plain.name, ir.apply(plain, op)),
-                (Err(closure), Some(cx)) => (closure.name, ir.attempt(closure.name, op, |ir| (closure.rewrite)(ir, op, cx))),
+                (Err(closure), Some(cx)) => {
+                    (closure.name, ir.attempt(closure.name, op, |ir| (closure.rewrite)(ir, op, cx)))
+                }
                 (Err(_), None) => continue,
             };
             match outcome {
@@ -310,4 +310,3 @@ fn home_of_constant(module: &Module, op: Op) -> Block {
     }
     module.blocks(region).next().expect("the region holds the op")
 }
-

@@ -15,9 +15,9 @@ pub use cfg::simplify_cfg;
 pub use cse::Cse;
 pub use dce::{Dce, erase_dead_code};
 pub use greedy::apply_patterns;
-pub use patterns::{ContextPattern, PatternPass, PatternSet};
 pub use inline::{Inline, inline_call};
 use keelback_ir::{Block, Module, Op, Region, Result, Rewriter};
+pub use patterns::{ContextPattern, PatternPass, PatternSet};
 pub use sccp::Sccp;
 pub use symbol_dce::SymbolDce;
 

@@ -23,7 +23,8 @@ impl Pass for Sccp {
 fn propagate(ir: &mut Rewriter, region: Region) -> usize {
     let solution = solve(ir, region, &mut Constants { scratch: Module::new(ir.registry().clone()) });
     let mut replaced = 0;
-    let inner = ir.walk(ir.owner(region)).into_iter().filter(|&op| ir.is_structured(op)).flat_map(|op| ir.blocks_of(op));
+    let inner =
+        ir.walk(ir.owner(region)).into_iter().filter(|&op| ir.is_structured(op)).flat_map(|op| ir.blocks_of(op));
     for block in ir.blocks(region).chain(inner).collect::<Vec<_>>() {
         let ops: Vec<Op> = ir.ops(block).collect();
         let arguments =

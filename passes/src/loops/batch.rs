@@ -85,7 +85,8 @@ fn gains_little_by_unrolling(module: &Module, op: Op) -> bool {
 
 impl BatchIterations {
     fn plan(&self, module: &Module, affine: &Affine, op: Op) -> Result<Batch, Declined> {
-        let (induction, count) = module.induction(op).zip(affine.trip_count(module, op)).ok_or("it counts towards no bound")?;
+        let (induction, count) =
+            module.induction(op).zip(affine.trip_count(module, op)).ok_or("it counts towards no bound")?;
         let (ranges, ops) = (affine.ranges(), module.walk(op));
         if ops.iter().any(|&op| module.has(op, Traits::CONVERGENT)) {
             return Err("it waits for other threads".into());
@@ -109,7 +110,8 @@ impl BatchIterations {
             _ if is_hot => Length::Read,
             _ => Length::Unknown,
         };
-        let size = self.size(module, op, count.most, length).ok_or("its body is too large, or its iterations are too few")?;
+        let size =
+            self.size(module, op, count.most, length).ok_or("its body is too large, or its iterations are too few")?;
         // One that starts below zero, as in `x[k - 1]`, would fail the test and so keep every iteration out of the batches.
         let rising = Rising { module, ranges, op, induction };
         let is_rising_wrap = |&wrap: &Op| {
@@ -221,7 +223,8 @@ impl Batch {
                 outcome => outcome?,
             };
             keep_rolled(ir, unrolled.main);
-            for (copy, &wrap) in unrolled.copies.iter().flat_map(|copy| self.wraps.iter().map(move |wrap| (copy, wrap))) {
+            for (copy, &wrap) in unrolled.copies.iter().flat_map(|copy| self.wraps.iter().map(move |wrap| (copy, wrap)))
+            {
                 let (wrapped, index) = (copy.value(ir.result(wrap)), copy.value(ir.operand(wrap, 0)));
                 ir.replace_all_uses(wrapped, index);
             }

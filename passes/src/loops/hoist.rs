@@ -29,6 +29,7 @@ impl Pass for HoistInvariants {
 }
 
 fn is_wanted(module: &Module, op: Op, inner: Op) -> bool {
-    let on_floats = module.operands(inner).iter().chain(module.results(inner)).any(|&value| module.ty(value).is_float());
+    let on_floats =
+        module.operands(inner).iter().chain(module.results(inner)).any(|&value| module.ty(value).is_float());
     !on_floats || module.parent_op(inner) == Some(op)
 }

@@ -20,7 +20,8 @@ impl Pass for UnifyLatches {
                 continue;
             }
             let unified = ir.attempt("unify-latches", edges[0].0, |ir| {
-                let (types, is_rolled) = (ir.types(ir.arguments(shape.header)), edges.iter().any(|edge| is_kept_rolled(ir, edge.0)));
+                let (types, is_rolled) =
+                    (ir.types(ir.arguments(shape.header)), edges.iter().any(|edge| is_kept_rolled(ir, edge.0)));
                 let latch = ir.block_after(ir.block_of(edges[edges.len() - 1].0), &types);
                 for &(branch, edge) in &edges {
                     let passed = ir.successor_arguments(branch, edge).to_vec();

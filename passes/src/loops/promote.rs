@@ -22,17 +22,24 @@ impl Pass for PromoteCells {
         }
         with_loop_ops(ir, cx, function, |ir, cx| {
             let (alias, revision) = (cx.analysis::<Alias>(ir, function), ir.revision());
-            for op in ir.find_all(function, &scf::FOR).into_iter().filter(|&op| is_innermost(ir, op)).collect::<Vec<_>>() {
-                let is_fixed = |store| element(ir, store).is_some_and(|it| it.iter().all(|&it| !ir.is_defined_in(it, op)));
+            for op in
+                ir.find_all(function, &scf::FOR).into_iter().filter(|&op| is_innermost(ir, op)).collect::<Vec<_>>()
+            {
+                let is_fixed =
+                    |store| element(ir, store).is_some_and(|it| it.iter().all(|&it| !ir.is_defined_in(it, op)));
                 let (mut stores, mut accesses) = (vec![], vec![]);
-                for store in ir.find_all(op, &kern::STORE).into_iter().take(MOST_STORES).filter(|&store| is_fixed(store)) {
+                for store in
+                    ir.find_all(op, &kern::STORE).into_iter().take(MOST_STORES).filter(|&store| is_fixed(store))
+                {
                     match promotable_accesses(ir, &alias, op, store) {
                         Ok(_) if accesses.contains(&store) => {}
                         Ok(found) => {
                             stores.push(store);
                             accesses.extend(found);
                         }
-                        Err(why) => cx.remark(ir.loc(store), || format!("this element is stored in each iteration, because {why}")),
+                        Err(why) => cx.remark(ir.loc(store), || {
+                            format!("this element is stored in each iteration, because {why}")
+                        }),
                     }
                 }
                 if !stores.is_empty() && promote(ir, cx, op, &stores).is_ok() {

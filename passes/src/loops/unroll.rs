@@ -26,7 +26,9 @@ impl UnrollLoops {
         let mut changing = FxHashSet::default();
         loops.retain(|&op| {
             let count = affine.trip_count(module, op).and_then(|count| count.exact());
-            let Some(count) = count.filter(|_| !changing.contains(&op) && !is_kept_rolled(module, op)) else { return false };
+            let Some(count) = count.filter(|_| !changing.contains(&op) && !is_kept_rolled(module, op)) else {
+                return false;
+            };
             let has_access = || module.walk(op).into_iter().any(|inner| element(module, inner).is_some());
             // A local array becomes registers only once all its indices are constants, which is worth much code.
             let (pays, budget) = match reaches_local_array(module, op) {

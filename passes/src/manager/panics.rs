@@ -38,6 +38,10 @@ pub(super) fn catch<T>(work: impl FnOnce() -> T) -> Result<T, Panic> {
     CATCHING.set(outer);
     outcome.map_err(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-        Panic { error: payload.downcast_ref().cloned(), message: text.unwrap_or("no message").to_owned(), place: PLACE.take() }
+        Panic {
+            error: payload.downcast_ref().cloned(),
+            message: text.unwrap_or("no message").to_owned(),
+            place: PLACE.take(),
+        }
     })
 }

@@ -40,10 +40,12 @@ impl Pass for NarrowAddresses {
                     ir.set_attr(global, "alignment", WIDEST);
                 }
             }
-            let (affine, loops) = (Affine::of_low_halves(cx.analysis(ir, function)), cx.analysis::<Loops>(ir, function));
+            let (affine, loops) =
+                (Affine::of_low_halves(cx.analysis(ir, function)), cx.analysis::<Loops>(ir, function));
             let dominance = cx.analysis::<Dominance>(ir, function);
             let ops = dominance.reverse_postorder().iter().flat_map(|&block| ir.ops(block));
-            let planned: Vec<_> = ops.filter(|&op| element(ir, op).is_some()).map(|op| (op, address(ir, &affine, op))).collect();
+            let planned: Vec<_> =
+                ops.filter(|&op| element(ir, op).is_some()).map(|op| (op, address(ir, &affine, op))).collect();
             let (made, element_types) = Default::default();
             let mut emitter = Emitter { affine: &affine, loops: &loops, dominance: &dominance, made, element_types };
             for (op, address) in planned {
@@ -78,7 +80,8 @@ fn address(module: &Module, affine: &Affine, access: Op) -> Result<Address, Decl
     if unit == 0 || unit > Facts::SMALL as u64 || constant.abs() > Facts::SMALL / 4 || !object.is_small(facts, unit) {
         return Err("the array has no index, or may have over 2**30 elements".into());
     }
-    let mut variable = parts.iter().fold(Linear::default(), |sum, (part, scale)| sum.plus((scale / unit) as i64, part)).modulo(32);
+    let mut variable =
+        parts.iter().fold(Linear::default(), |sum, (part, scale)| sum.plus((scale / unit) as i64, part)).modulo(32);
     if variable.constant.abs() <= Facts::SMALL / 2 {
         constant += std::mem::take(&mut variable.constant) * unit as i64;
     }

@@ -32,7 +32,10 @@ impl Family {
                     let Some(argument) = module.forwarded_to(used) else { continue };
                     let block = module.defining_block(argument);
                     let is_used_beyond = liveness.live_in(block).iter().any(|live| names.contains(live));
-                    if is_used_beyond || edges.contains(&(used.op, block)) || UnderlyingObject::base(module, name) != member {
+                    if is_used_beyond
+                        || edges.contains(&(used.op, block))
+                        || UnderlyingObject::base(module, name) != member
+                    {
                         return None;
                     }
                     edges.push((used.op, block));
@@ -44,7 +47,9 @@ impl Family {
                 Some(op) if module.is(op, &kern::LOCAL) => alignment = alignment.max(module.int_attr(op, "alignment")?),
                 None if !module.is_entry(module.defining_block(member)) => {
                     let sources = arrivals(module, member).into_iter().map(|(.., source)| source);
-                    members.extend(sources.filter(|&it| !is_null(module, it)).map(|it| UnderlyingObject::base(module, it)));
+                    members.extend(
+                        sources.filter(|&it| !is_null(module, it)).map(|it| UnderlyingObject::base(module, it)),
+                    );
                 }
                 _ => return None,
             }

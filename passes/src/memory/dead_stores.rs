@@ -37,7 +37,9 @@ struct Overwritten<'a> {
 
 impl Overwritten<'_> {
     fn covers(&self, module: &Module, later: &[Effect], store: &Effect) -> bool {
-        later.iter().any(|other| other.memory == store.memory && self.alias.overlap(module, store, other) == Overlap::Must)
+        later
+            .iter()
+            .any(|other| other.memory == store.memory && self.alias.overlap(module, store, other) == Overlap::Must)
     }
 }
 

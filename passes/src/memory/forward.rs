@@ -35,7 +35,8 @@ impl Pass for ForwardLoads {
 /// What an op reads, if it does no more than give one value for that.
 fn only_read(module: &Module, op: Op) -> Option<Effect> {
     let [read] = *module.effects(op) else { return None };
-    let is_plain = module.results(op).len() == 1 && module.regions(op).is_empty() && module.attr(op, "ordering").is_none();
+    let is_plain =
+        module.results(op).len() == 1 && module.regions(op).is_empty() && module.attr(op, "ordering").is_none();
     (is_plain && read.kind == EffectKind::Read && read.memory.is_some()).then_some(read)
 }
 
@@ -69,13 +70,19 @@ impl dense::Transfer for Known<'_> {
     }
 
     fn join(&self, module: &Module, state: &mut Self::State, other: &Self::State) {
-        state.retain(|(ours, value)| other.iter().any(|(theirs, it)| it == value && self.is_same_place(module, ours, theirs)));
+        state.retain(|(ours, value)| {
+            other.iter().any(|(theirs, it)| it == value && self.is_same_place(module, ours, theirs))
+        });
     }
 
     fn apply(&self, module: &Module, op: Op, state: &mut Self::State) {
         for write in module.effects(op).into_iter().filter(Effect::may_write) {
-            state.retain(|(access, _)| !write.may_synchronize() && self.alias.overlap(module, access, &write) == Overlap::No);
-            state.extend(module.operands(op).last().filter(|_| module.is(op, &kern::STORE)).map(|&value| (write, value)));
+            state.retain(|(access, _)| {
+                !write.may_synchronize() && self.alias.overlap(module, access, &write) == Overlap::No
+            });
+            state.extend(
+                module.operands(op).last().filter(|_| module.is(op, &kern::STORE)).map(|&value| (write, value)),
+            );
         }
         if let Some(read) = only_read(module, op).filter(|read| self.find(module, state, read).is_none()) {
             state.push((read, module.result(op)));

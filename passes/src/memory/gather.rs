@@ -54,8 +54,11 @@ impl GatherLoads {
             }
             let Some(stop) = &mut current else { continue };
             stop.passed.insert(op);
-            stop.written.extend(effects.iter().filter(|it| it.may_write()).map(|it| UnderlyingObject::of_effect(ir, it)));
-            if let [read] = *effects && !read.may_write() {
+            stop.written
+                .extend(effects.iter().filter(|it| it.may_write()).map(|it| UnderlyingObject::of_effect(ir, it)));
+            if let [read] = *effects
+                && !read.may_write()
+            {
                 let (object, mut chain) = (UnderlyingObject::of_effect(ir, &read), vec![]);
                 let is_free = !stop.written.iter().any(|&written| alias.objects_may_alias(written, object))
                     && ir.operands(op).iter().all(|&operand| collect_helpers(ir, stop, operand, 0, &mut chain));

@@ -33,7 +33,8 @@ impl Pass for MarkArrays {
         let cooperates = ops.iter().any(|&op| {
             ir.has(op, Traits::CONVERGENT)
                 || ir.is(op, &kern::COMPARE_AND_SWAP)
-                || ir.effects(op).iter().any(|it| it.kind == EffectKind::Atomic) && ir.results(op).iter().any(|&it| ir.is_used(it))
+                || ir.effects(op).iter().any(|it| it.kind == EffectKind::Atomic)
+                    && ir.results(op).iter().any(|&it| ir.is_used(it))
         });
         let (mut distinct, mut unwritten) = (vec![], vec![]);
         for &argument in ir.arguments(entry) {
@@ -63,7 +64,8 @@ impl Pass for MarkArrays {
 /// Whether the op may reach memory in a way that cannot be seen, or waits for what the host or another kernel writes.
 fn hides_accesses(module: &Module, op: Op) -> bool {
     let def = module.def(op);
-    let is_plain = module.effects(op).iter().all(|effect| effect.memory.is_some()) || def.dialect() == kern::DIALECT.name;
+    let is_plain =
+        module.effects(op).iter().all(|effect| effect.memory.is_some()) || def.dialect() == kern::DIALECT.name;
     !is_plain || [&kern::PTX, &kern::FENCE, &kern::SLEEP, &kern::ADDRESS_CAST].contains(&def)
 }
 

@@ -6,7 +6,7 @@ use keelback_dialects::{arith, func, kern};
 use keelback_ir::{Block, Definition, Dominance, Module, Op, OpDef, Result, Rewriter, Traits, Type, Value};
 use rustc_hash::FxHashSet;
 
-use super::places::{is_place};
+use super::places::is_place;
 use crate::analysis::{Loop, Loops};
 use crate::{Context, Pass};
 

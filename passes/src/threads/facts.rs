@@ -32,4 +32,3 @@ impl Pass for AssumeFacts {
         Ok(())
     }
 }
-

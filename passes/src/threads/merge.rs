@@ -54,7 +54,8 @@ impl Pass for MergeThreads {
         with_loop_ops(ir, cx, function, |ir, cx| {
             let choice = self.choose(ir, function, &facts, block, cx);
             let summary = choice.as_ref().map(|it| (it.factor, AXES[it.differing.axis()])).ok();
-            let merged = ir.attempt("merge-threads", function, |ir| choice.map(|it| it.apply(ir, function, facts, block)));
+            let merged =
+                ir.attempt("merge-threads", function, |ir| choice.map(|it| it.apply(ir, function, facts, block)));
             match (merged, summary) {
                 (Err(why), _) => cx.remark(ir.loc(function), || format!("threads are not merged, because {why}")),
                 (Ok(()), Some((factor, axis))) => {
@@ -84,7 +85,9 @@ impl MergeThreads {
             return Err("each needs too many registers already".into());
         }
         let has_barrier = ops.iter().any(|&op| module.is(op, &kern::BARRIER));
-        let shares = |&op: &Op| module.results(op).first().is_some_and(|&it| UnderlyingObject::made_by(module, it).is_shared(module));
+        let shares = |&op: &Op| {
+            module.results(op).first().is_some_and(|&it| UnderlyingObject::made_by(module, it).is_shared(module))
+        };
         let keeps_blocks = has_barrier || ops.iter().any(shares);
         let (loops, ranges) = (cx.analysis::<Loops>(module, function), cx.analysis::<Ranges>(module, function));
         let kernel = Kernel { module, function, ops, loops: &loops, ranges: &ranges, has_barrier };
@@ -128,7 +131,8 @@ impl MergeThreads {
             if module.has(op, Traits::CONVERGENT) {
                 return Err("neighbouring threads may take different paths to a barrier".into());
             }
-            if module.has(op, Traits::LOOP) && module.parent_op(op).is_some_and(|it| lockstep.runs_together(module, it)) {
+            if module.has(op, Traits::LOOP) && module.parent_op(op).is_some_and(|it| lockstep.runs_together(module, it))
+            {
                 return Err("neighbouring threads leave a loop in different iterations".into());
             }
         }
@@ -253,7 +257,8 @@ impl Choice {
         let mut copies = vec![Mapping::default(); threads.len()];
         copies.iter_mut().zip(&threads).for_each(|(copy, thread)| copy.map_value(seed, thread[self.differing_index()]));
         let [no, yes] = [false, true].map(|truth| arith::constant(ir, truth.into()));
-        let (lockstep, all_exist) = (Lockstep::new(ir, body, &[seed], &self.expected), self.exists(ir, threads[threads.len() - 1]));
+        let (lockstep, all_exist) =
+            (Lockstep::new(ir, body, &[seed], &self.expected), self.exists(ir, threads[threads.len() - 1]));
         let (op, [then, otherwise]) = scf::new_if(ir, all_exist, &[Type::I1]);
         let gave_up = lockstep.emit(ir.at_end(then), &mut copies);
         scf::yield_values(ir, then, &[gave_up.unwrap_or(no)]);

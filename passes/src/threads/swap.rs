@@ -61,7 +61,8 @@ fn best_axis(
     accesses.retain(|&op| element(module, op).is_some() && !UnderlyingObject::accessed_by(module, op).is_local());
     let cost = |axis: usize| -> f64 {
         let cost = |&op: &Op| {
-            let (mut strides, mut block) = ([0, 1, 2].map(|it| strides.of_access(module, op, Along::Thread(it))), block);
+            let (mut strides, mut block) =
+                ([0, 1, 2].map(|it| strides.of_access(module, op, Along::Thread(it))), block);
             strides.swap(0, axis);
             block.swap(0, axis);
             cost::transactions(strides, block, UnderlyingObject::accessed_by(module, op).is_shared(module))

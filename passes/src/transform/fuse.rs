@@ -43,7 +43,8 @@ fn check_neighbours(module: &Module, first: Op, second: Op) -> Result<Vec<Op>, k
 fn check_order(module: &Module, cx: &mut Context, first: Op, second: Op) -> Match {
     let (ours, theirs, function) = (counted(module, first)?, counted(module, second)?, function_of(module, first)?);
     let affine = cx.analysis::<Affine>(module, function);
-    let is_equal = |(a, b): (Value, Value)| module.ty(a) == module.ty(b) && affine.of(module, a) == affine.of(module, b);
+    let is_equal =
+        |(a, b): (Value, Value)| module.ty(a) == module.ty(b) && affine.of(module, a) == affine.of(module, b);
     if ours.unsigned != theirs.unsigned || !ours.bounds().into_iter().zip(theirs.bounds()).all(is_equal) {
         return decline("their bounds may differ");
     }
@@ -55,7 +56,8 @@ fn check_order(module: &Module, cx: &mut Context, first: Op, second: Op) -> Matc
     }
     let (dependences, later) = (cx.analysis::<Dependences>(module, function), module.effects_within(second));
     for earlier in module.effects_within(first) {
-        let overtakes = |it: &&_| dependences.may_conflict_across(module, [first, second], [&earlier, it], Direction::Greater);
+        let overtakes =
+            |it: &&_| dependences.may_conflict_across(module, [first, second], [&earlier, it], Direction::Greater);
         if let Some(&found) = later.iter().find(overtakes) {
             return decline(conflict(module, [earlier, found]));
         }

@@ -44,7 +44,8 @@ pub fn hoist_where(
                 let alias = alias.get_or_insert_with(|| cx.analysis::<Alias>(ir, function));
                 effects.iter().all(|other| !other.may_write() || alias.overlap(ir, &read, other) == Overlap::No)
             };
-            let always_runs = needs_guard && is_plain && ir.block_of(inner) == first && (!may_not_run || counted(ir, op).is_ok());
+            let always_runs =
+                needs_guard && is_plain && ir.block_of(inner) == first && (!may_not_run || counted(ir, op).is_ok());
             if !def.has(Traits::PURE) && !(always_runs && ir.effects(inner).into_iter().all(&mut is_unchanged)) {
                 continue;
             }

@@ -45,7 +45,8 @@ fn check_order(module: &Module, dependences: &Dependences, op: Op, factor: u64) 
             let inner = Dependences::common_loops(module, first.op, second.op).len() - depth;
             let overtakes = |equal: usize| {
                 let last = (equal < inner).then_some(Direction::Greater);
-                let directions: Vec<_> = [Direction::Less].into_iter().chain(vec![Direction::Equal; equal]).chain(last).collect();
+                let directions: Vec<_> =
+                    [Direction::Less].into_iter().chain(vec![Direction::Equal; equal]).chain(last).collect();
                 (equal < inner || other < at) && dependences.may_conflict_in(module, op, pair, &directions)
             };
             if (0..=inner).any(overtakes) {

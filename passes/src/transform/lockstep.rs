@@ -96,7 +96,13 @@ impl Lockstep {
     }
 
     /// Emits the ops from `op` up to its block's terminator. Gives the `wanted` values, and whether the copies gave up.
-    fn emit_from(&self, ir: &mut Rewriter, mut op: Op, copies: &mut [Mapping], wanted: &[Slot]) -> (Vec<Value>, Option<Value>) {
+    fn emit_from(
+        &self,
+        ir: &mut Rewriter,
+        mut op: Op,
+        copies: &mut [Mapping],
+        wanted: &[Slot],
+    ) -> (Vec<Value>, Option<Value>) {
         let mut gave_up = None;
         while let Some(mut next) = ir.next_op(op) {
             if let Some(gave_up) = gave_up {
@@ -187,7 +193,8 @@ impl Lockstep {
 fn is_repeated_by_nature(module: &Module, op: Op) -> bool {
     let effects = module.effects(op);
     let updates = effects.iter().any(|it| it.may_write()) && effects.iter().any(|it| it.may_read());
-    updates && !module.has(op, keelback_ir::Traits::CONVERGENT) || !module.regions(op).is_empty() && !module.is_structured(op)
+    updates && !module.has(op, keelback_ir::Traits::CONVERGENT)
+        || !module.regions(op).is_empty() && !module.is_structured(op)
 }
 
 type Side<'a> = &'a dyn Fn(&mut Rewriter, &mut [Mapping]) -> (Vec<Value>, Option<Value>);

@@ -149,7 +149,8 @@ impl Lowering {
             let names = if ir.is(op, &scf::IF) { ["then", "else"] } else { ["body", "done"] };
             let blocks = names.map(|name| self.new_block(ir, path.block, name));
             let branch = cf::cond_br(ir, condition, (blocks[0], &[]), (blocks[1], &[]));
-            let attrs: Vec<_> = ir.attrs(op).filter(|_| ir.is(op, &scf::IF)).map(|(name, it)| (name, it.clone())).collect();
+            let attrs: Vec<_> =
+                ir.attrs(op).filter(|_| ir.is(op, &scf::IF)).map(|(name, it)| (name, it.clone())).collect();
             attrs.into_iter().for_each(|(name, value)| ir.set_attr(branch, name, value));
             sides.iter_mut().zip(blocks).for_each(|(side, block)| side.push(Path { block, ..path.clone() }));
         }
@@ -203,7 +204,8 @@ impl Lowering {
     }
 
     fn is_test_of_flag(&self, module: &Module, op: Op, paths: &[Path]) -> bool {
-        let decides = |used: &keelback_ir::Use| used.position == 0 && [&scf::IF, &scf::CONDITION].contains(&module.def(used.op));
+        let decides =
+            |used: &keelback_ir::Use| used.position == 0 && [&scf::IF, &scf::CONDITION].contains(&module.def(used.op));
         module.meaning(op) == Some(Meaning::Compare)
             && matches!(arith::relation(module, op), Relation::Eq | Relation::Ne)
             && module.constant_int(module.operand(op, 1)).is_some()
@@ -287,7 +289,8 @@ impl Lowering {
             let running = arith::int(ir, exit.running, ir.ty(*state));
             ir.replace_all_uses(std::mem::replace(state, running), running);
         }
-        (induction.upper, induction.step) = (self.resolve(&header, induction.upper), self.resolve(&header, induction.step));
+        (induction.upper, induction.step) =
+            (self.resolve(&header, induction.upper), self.resolve(&header, induction.step));
         let goes_on = is_below_upper(ir, &induction, arguments[0]);
         let [body, mut exhausted] = self.divide(ir, op, vec![header.clone()], (goes_on, -1));
         self.pass(&arguments[1..], first, &mut exhausted);
@@ -301,7 +304,8 @@ impl Lowering {
         }
         if !again.is_empty() {
             let carried = self.join(ir.at(op), again).values.split_off(first);
-            let (sum, flags) = ([arguments[0], induction.step], arith::overflow(if induction.unsigned { "nuw" } else { "nsw" }));
+            let (sum, flags) =
+                ([arguments[0], induction.step], arith::overflow(if induction.unsigned { "nuw" } else { "nsw" }));
             // A carried value that follows the induction variable is then seen to be the same.
             let is_sum = |&value: &Value| ir.produced_by(value, &arith::ADDI).is_some_and(|it| ir.operands(it) == sum);
             let next = match carried.iter().copied().find(is_sum) {

@@ -99,7 +99,11 @@ fn attempt<T>(
 
 fn counted(module: &Module, op: Op) -> Result<Induction, Declined> {
     let induction = module.induction(op).filter(|_| module.is(op, &scf::FOR)).ok_or("it is no counted loop")?;
-    if scf::exits(module, scf::body(module, op)) { Err("its first iteration ends the thread".into()) } else { Ok(induction) }
+    if scf::exits(module, scf::body(module, op)) {
+        Err("its first iteration ends the thread".into())
+    } else {
+        Ok(induction)
+    }
 }
 
 fn function_of(module: &Module, op: Op) -> Result<Op, Declined> {
@@ -214,5 +218,6 @@ fn conflict(module: &Module, [first, second]: [keelback_ir::Effect; 2]) -> Decli
         let line = module.loc(effect.op).span().map(|span| format!(" at line {}", span.line)).unwrap_or_default();
         format!("the {}{line}", if effect.may_write() { "write" } else { "read" })
     };
-    format!("{} and {} may reach the same memory, and would change their order", describe(first), describe(second)).into()
+    format!("{} and {} may reach the same memory, and would change their order", describe(first), describe(second))
+        .into()
 }

@@ -75,7 +75,9 @@ fn always_run(module: &Module, op: Op) -> Vec<Block> {
     let mut blocks = vec![scf::body(module, op)];
     let Some(exit) = scf::early_exit(module, op) else { return blocks };
     let mut state = scf::yielded(module, blocks[0])[exit.position];
-    while let Some(branch) = module.produced_by(state, &scf::IF).filter(|&it| blocks.last() == Some(&module.block_of(it))) {
+    while let Some(branch) =
+        module.produced_by(state, &scf::IF).filter(|&it| blocks.last() == Some(&module.block_of(it)))
+    {
         let sides = sides(module, branch, state);
         let (block, next) = match sides.map(|(_, value)| may_run_on(module, &exit, value, 16)) {
             _ if branch == exit.guard => sides[0],
@@ -107,7 +109,8 @@ fn may_run_on(module: &Module, exit: &EarlyExit, state: Value, depth: u32) -> bo
 
 fn keep_in_value(ir: &mut Rewriter, op: Op, accesses: &[Op]) {
     let (stores, loads): (Vec<Op>, Vec<Op>) = accesses.iter().partition(|&&it| ir.is(it, &kern::STORE));
-    let (place, part) = (element(ir, stores[0]).expect("it is an access").to_vec(), ir.attr(stores[0], "part").cloned());
+    let (place, part) =
+        (element(ir, stores[0]).expect("it is an access").to_vec(), ir.attr(stores[0], "part").cloned());
     let (ty, loc) = (ir.ty(ir.operand(stores[0], place.len())), ir.loc(stores[0]).clone());
     let load = ir.at(op).use_loc(loc.clone()).build(&kern::LOAD).operands(&place).optional_attr("part", part.clone());
     let (first, mut updater) = (load.result(ty).create(), SsaUpdater::new(ty));
@@ -116,7 +119,13 @@ fn keep_in_value(ir: &mut Rewriter, op: Op, accesses: &[Op]) {
     let values: Vec<Value> = loads.iter().map(|&load| updater.value_before(ir, load)).collect();
     let following = ir.next_op(op).expect("a terminator follows");
     let last = updater.value_before(ir, following);
-    ir.after(op).use_loc(loc).build(&kern::STORE).operands(&place).operands([last]).optional_attr("part", part).create();
+    ir.after(op)
+        .use_loc(loc)
+        .build(&kern::STORE)
+        .operands(&place)
+        .operands([last])
+        .optional_attr("part", part)
+        .create();
     // A load may stand for an earlier one, so the later go first.
     loads.into_iter().zip(values).rev().for_each(|(load, value)| ir.at(load).replace_op(load, [value]));
     stores.into_iter().for_each(|store| ir.erase(store));

@@ -42,7 +42,13 @@ pub fn unroll(ir: &mut Rewriter, cx: &mut Context, op: Op, factor: u64) -> Resul
 
 /// As [`unroll`], but the main loop runs only if `condition`, which is known before the loop, holds. The caller may
 /// then rely on that in the copies.
-pub fn unroll_if(ir: &mut Rewriter, cx: &mut Context, op: Op, factor: u64, condition: Value) -> Result<Unrolled, Declined> {
+pub fn unroll_if(
+    ir: &mut Rewriter,
+    cx: &mut Context,
+    op: Op,
+    factor: u64,
+    condition: Value,
+) -> Result<Unrolled, Declined> {
     attempt(ir, "unroll", op, |ir| split(ir, cx, op, (factor, Some(condition)), in_sequence))
 }
 
@@ -143,7 +149,13 @@ fn limit(ir: &mut Rewriter, induction: &Induction, factor: u64, condition: Optio
 }
 
 /// With `tells_end`, its last result is the induction variable of the first iteration that it has not run.
-fn main_loop(ir: &mut Rewriter, op: Op, (factor, upper): (u64, Value), tells_end: bool, fill: Fill) -> (Op, Vec<Mapping>) {
+fn main_loop(
+    ir: &mut Rewriter,
+    op: Op,
+    (factor, upper): (u64, Value),
+    tells_end: bool,
+    fill: Fill,
+) -> (Op, Vec<Mapping>) {
     let (induction, exit) = (ir.induction(op).expect("it counts"), scf::early_exit(ir, op));
     let times = arith::int(ir, factor as i64, ir.ty(induction.step));
     let step = folded(ir, &arith::MULI, [induction.step, times]);

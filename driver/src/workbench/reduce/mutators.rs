@@ -151,10 +151,15 @@ fn take_edge(ir: &mut Rewriter, branch: Op, edge: usize) {
 /// Replaces a loop or branch by one run of a region.
 fn run_region_once(ir: &mut Rewriter, Site { op, part }: Site) {
     let edges = ir.region_edges(op);
-    let Some((entry, block)) = edges.iter().filter(|edge| edge.from == op).filter_map(|it| Some((it, it.to?))).nth(part) else { return };
+    let Some((entry, block)) =
+        edges.iter().filter(|edge| edge.from == op).filter_map(|it| Some((it, it.to?))).nth(part)
+    else {
+        return;
+    };
     let exit = edges.iter().find(|edge| edge.from == scf::end(ir, block) && edge.to.is_none());
     if let Some(exit) = exit.filter(|_| !scf::exits(ir, block)) {
-        let arguments: Vec<Value> = ir.induction(op).map(|it| it.lower).iter().chain(entry.passed(ir)).copied().collect();
+        let arguments: Vec<Value> =
+            ir.induction(op).map(|it| it.lower).iter().chain(entry.passed(ir)).copied().collect();
         let values = scf::inline_before(ir, block, op, &arguments);
         ir.replace_op(op, &values[exit.first_operand..]);
     }

@@ -156,7 +156,8 @@ impl Pass for LowerAbi {
         ir.remove_attr(function, "sym_visibility");
         names::make_plain(ir, function);
         let (entry, fastmath) = (func::name_of(ir, function).to_owned(), FunctionOptions::read(ir, function).fastmath);
-        let (shape, facts) = (crate::analysis::LaunchShape::read(ir, function), crate::analysis::Facts::read(ir, function));
+        let (shape, facts) =
+            (crate::analysis::LaunchShape::read(ir, function), crate::analysis::Facts::read(ir, function));
         LaunchInfo::update(ir, |info| {
             (info.entry, info.signature, info.shape) = (entry, Some(signature.clone()), shape);
             (info.slots, info.fastmath) = (arguments.types().len(), fastmath);

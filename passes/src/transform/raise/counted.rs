@@ -14,7 +14,9 @@ enum Way {
     Up,
     UpUnsigned,
     /// The induction variable is the counter's distance from its start or, where that may overflow, its complement.
-    Down { from_start: bool },
+    Down {
+        from_start: bool,
+    },
     /// As the step's sign says. The induction variable is the unsigned distance from the start.
     Either,
 }
@@ -53,7 +55,9 @@ pub(super) fn recognise(module: &Module, cx: &mut Context, function: Op, loops: 
     }
     // The header runs once more than the body, which the loop op does not repeat.
     let stays_inside = |&result: &Value| {
-        let is_inner = |it: &keelback_ir::Use| loops.contains(shape, module.block_of(it.op)) && (it.op != branch || it.position == 0);
+        let is_inner = |it: &keelback_ir::Use| {
+            loops.contains(shape, module.block_of(it.op)) && (it.op != branch || it.position == 0)
+        };
         search.is_invariant(result) || module.uses(result).iter().all(is_inner)
     };
     let only_computes = |op| module.def(op).is_deterministic() && module.results(op).iter().all(stays_inside);
@@ -80,7 +84,8 @@ impl Search<'_> {
     /// `test` as `counter relation stop`.
     fn comparison(&self, test: Value, holds: bool) -> Option<(Value, Relation, Value)> {
         let op = self.module.produced_by(test, &arith::CMPI)?;
-        let relation = if holds { arith::relation(self.module, op) } else { arith::relation(self.module, op).negated() };
+        let relation =
+            if holds { arith::relation(self.module, op) } else { arith::relation(self.module, op).negated() };
         match self.module.first_operands(op) {
             [counter, stop] if self.is_invariant(stop) => Some((counter, relation, stop)),
             [stop, counter] if self.is_invariant(stop) => Some((counter, relation.mirrored(), stop)),
@@ -91,8 +96,11 @@ impl Search<'_> {
     /// The step that each way back adds to the header's argument at `position`, and the ops that add it.
     fn step(&self, position: usize) -> Option<(Step, Vec<Op>)> {
         let (module, header) = (self.module, self.shape.header);
-        let back_edges = module.incoming(header).into_iter().filter(|(op, _)| self.shape.latches.contains(&module.block_of(*op)));
-        let ops: Vec<Op> = back_edges.map(|(op, edge)| module.producer(module.successor_arguments(op, edge)[position])).collect::<Option<_>>()?;
+        let back_edges =
+            module.incoming(header).into_iter().filter(|(op, _)| self.shape.latches.contains(&module.block_of(*op)));
+        let ops: Vec<Op> = back_edges
+            .map(|(op, edge)| module.producer(module.successor_arguments(op, edge)[position]))
+            .collect::<Option<_>>()?;
         let counter = module.arguments(header)[position];
         let step_of = |&op: &Op| {
             let step = match (module.meaning(op), module.operands(op)) {
@@ -111,24 +119,30 @@ impl Search<'_> {
 
     fn plan(&self, ranges: &mut dyn FnMut() -> std::rc::Rc<Ranges>, test: Value, stays: usize) -> Option<Plan> {
         let (module, header) = (self.module, self.shape.header);
-        let by_sign = module.produced_by(test, &arith::SELECT).filter(|_| stays == 0).map(|op| module.first_operands::<3>(op));
+        let by_sign =
+            module.produced_by(test, &arith::SELECT).filter(|_| stays == 0).map(|op| module.first_operands::<3>(op));
         let (counter, relation, stop) = self.comparison(by_sign.map_or(test, |[_, rising, _]| rising), stays == 0)?;
         let position = module.arguments(header).iter().position(|&it| it == counter)?;
         let ((step, steps), ty) = (self.step(position)?, module.ty(counter));
         let is_unsigned = matches!(relation, Relation::Ult);
         let ends_at_stop = |&op: &Op| {
-            module.is(op, &kern::RANGE_NEXT) && module.operand(op, 1) == stop && kern::is_unsigned(module, op) == is_unsigned
+            module.is(op, &kern::RANGE_NEXT)
+                && module.operand(op, 1) == stop
+                && kern::is_unsigned(module, op) == is_unsigned
         };
         let inclusive = matches!(relation, Relation::Le | Relation::Ge);
         let plan = |way| Plan { stays, test, counter: position, stop, inclusive, step, way };
         if let Some([sign, _, falling]) = by_sign {
-            let sign = module.produced_by(sign, &arith::CMPI).filter(|&op| arith::relation(module, op) == Relation::Gt)?;
+            let sign =
+                module.produced_by(sign, &arith::CMPI).filter(|&op| arith::relation(module, op) == Relation::Gt)?;
             let is_range = relation == Relation::Lt
                 && self.comparison(falling, true) == Some((counter, Relation::Gt, stop))
-                && (Step::Variable(module.operand(sign, 0)), module.constant_int(module.operand(sign, 1))) == (step, Some(0));
+                && (Step::Variable(module.operand(sign, 0)), module.constant_int(module.operand(sign, 1)))
+                    == (step, Some(0));
             return (is_range && steps.iter().all(ends_at_stop)).then(|| plan(Way::Either));
         }
-        let mut known = |value| module.constant_int(value).map_or_else(|| ranges().at(module, value, header), Range::exact);
+        let mut known =
+            |value| module.constant_int(value).map_or_else(|| ranges().at(module, value, header), Range::exact);
         let by = match step {
             Step::Constant(step) => Range::exact(step),
             Step::Variable(step) => known(step),
@@ -146,8 +160,13 @@ impl Search<'_> {
             Relation::Lt | Relation::Le if by.least > 0 => Way::Up,
             Relation::Ult if by.least > 0 || steps.iter().all(ends_at_stop) => Way::UpUnsigned,
             Relation::Gt | Relation::Ge if by.most < 0 && by.least > Range::of_type(ty).least => {
-                let entries = module.incoming(header).into_iter().filter(|(op, _)| !self.shape.latches.contains(&module.block_of(*op)));
-                let start = entries.map(|(op, edge)| known(module.successor_arguments(op, edge)[position])).reduce(Range::join)?;
+                let entries = module
+                    .incoming(header)
+                    .into_iter()
+                    .filter(|(op, _)| !self.shape.latches.contains(&module.block_of(*op)));
+                let start = entries
+                    .map(|(op, edge)| known(module.successor_arguments(op, edge)[position]))
+                    .reduce(Range::join)?;
                 let (least, most) = start.unwrapped(Meaning::Subtract, known(stop))?;
                 Way::Down { from_start: Range::fitting(least, most + i128::from(inclusive), ty).is_some() }
             }
@@ -163,7 +182,8 @@ impl Plan {
         let (header, branch) = (shape.header, last(ir, shape.header));
         let is_inside = |module: &Module, value| loops.contains(shape, module.defining_block(value));
         let computed = ir.ops(header).flat_map(|op| ir.results(op)).copied();
-        let mut invariants: Vec<Value> = computed.filter(|&it| is_invariant(ir, it, &|it| is_inside(ir, it), 0)).collect();
+        let mut invariants: Vec<Value> =
+            computed.filter(|&it| is_invariant(ir, it, &|it| is_inside(ir, it), 0)).collect();
         invariants.extend(if let Step::Variable(step) = self.step { Some(step) } else { None });
         invariants.into_iter().for_each(|value| move_before(ir, value, &is_inside, entry));
 
@@ -197,12 +217,16 @@ impl Plan {
             Way::Up | Way::UpUnsigned => ([start, self.stop, step], start),
             Way::Down { from_start } => {
                 let base = if from_start { start } else { minus_one };
-                ([[base, start], [base, self.stop], [zero, step]].map(|operands| folded(ir, &arith::SUBI, operands)), base)
+                (
+                    [[base, start], [base, self.stop], [zero, step]].map(|operands| folded(ir, &arith::SUBI, operands)),
+                    base,
+                )
             }
             Way::Either => {
                 let (rises, below) = (arith::cmpi(ir, "sgt", step, zero), arith::cmpi(ir, "slt", start, self.stop));
                 let sign = ir.create(&arith::SELECT, [rises, one, minus_one]);
-                let (difference, runs) = (ir.create(&arith::SUBI, [self.stop, start]), arith::cmpi(ir, "eq", rises, below));
+                let (difference, runs) =
+                    (ir.create(&arith::SUBI, [self.stop, start]), arith::cmpi(ir, "eq", rises, below));
                 let [distance, size] = [difference, step].map(|value| ir.create(&arith::MULI, [value, sign]));
                 ([zero, ir.create(&arith::SELECT, [runs, distance, zero]), size], sign)
             }

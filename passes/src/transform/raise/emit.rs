@@ -69,7 +69,8 @@ struct Emitter<'a> {
 pub(super) fn emit(ir: &mut Rewriter, function: Op, tree: &Tree, forms: &FxHashMap<Block, Form>) {
     let (entry, natural) = (scf::body(ir, function), tree.loops.inner_first().iter().filter(|it| it.op.is_none()));
     let ends_early = natural.clone().map(|shape| (shape.header, tree.loops.exits(ir, shape).len() > 1)).collect();
-    let annotation = |latches: &[Block]| latches.iter().find_map(|&latch| ir.attr(last(ir, latch), ANNOTATION).cloned());
+    let annotation =
+        |latches: &[Block]| latches.iter().find_map(|&latch| ir.attr(last(ir, latch), ANNOTATION).cloned());
     let annotations = natural.filter_map(|shape| Some((shape.header, annotation(&shape.latches)?))).collect();
     let (codes, poisons) = Default::default();
     let mut emitter = Emitter { tree, forms, entry, codes, poisons, ends_early, annotations, return_loc: None };
@@ -98,7 +99,8 @@ impl Emitter<'_> {
     /// The constant that stands for a goal.
     fn code(&mut self, ir: &mut Rewriter, goal: Goal) -> Value {
         let number = self.codes.len() as i64;
-        let code = self.codes.get(&goal).copied().unwrap_or_else(|| self.at_entry(ir, |ir| arith::int(ir, number, Type::I32)));
+        let code =
+            self.codes.get(&goal).copied().unwrap_or_else(|| self.at_entry(ir, |ir| arith::int(ir, number, Type::I32)));
         *self.codes.entry(goal).or_insert(code)
     }
 
@@ -156,7 +158,8 @@ impl Emitter<'_> {
             return Outcome::default();
         }
         let (operands, edges) = (ir.operands(terminator).to_vec(), edges(ir, terminator));
-        let attrs: Vec<_> = ir.attrs(terminator).filter(|it| it.0 != ANNOTATION).map(|(name, it)| (name, it.clone())).collect();
+        let attrs: Vec<_> =
+            ir.attrs(terminator).filter(|it| it.0 != ANNOTATION).map(|(name, it)| (name, it.clone())).collect();
         let branches = ir.is(terminator, &cf::COND_BR) && !matches!(self.forms.get(&block), Some(Form::Counted { .. }));
         ir.erase(terminator);
         ir.at_end(here).use_loc(loc.clone());
@@ -300,7 +303,8 @@ impl Emitter<'_> {
     fn while_loop(&mut self, ir: &mut Rewriter, header: Block, inits: &[Value], form: Form) -> (Op, Outcome) {
         let loc = ir.loc(last(ir, header)).clone();
         let op = ir.use_loc(loc).build(&scf::WHILE).operands(inits).results([]).create();
-        let (before, after) = (ir.append_block(ir.regions(op)[0], &ir.types(inits)), ir.append_block(ir.regions(op)[1], &[]));
+        let (before, after) =
+            (ir.append_block(ir.regions(op)[0], &ir.types(inits)), ir.append_block(ir.regions(op)[1], &[]));
         let arguments = ir.arguments(before).to_vec();
         ir.at_end(before);
         let (condition, onwards, mut exits) = if let Form::TestFirst { body } = form {
@@ -331,9 +335,12 @@ impl Emitter<'_> {
             }
             if !forwarded.contains(&value) {
                 forwarded.push(value);
-                [ir.add_result(op, ir.ty(value)), ir.add_argument(after, ir.ty(value))].into_iter().for_each(|it| copy_name(ir, it, value));
+                [ir.add_result(op, ir.ty(value)), ir.add_argument(after, ir.ty(value))]
+                    .into_iter()
+                    .for_each(|it| copy_name(ir, it, value));
             }
-            to.map_or(ir.results(op), |block| ir.arguments(block))[forwarded.iter().position(|&it| it == value).expect("it is")]
+            to.map_or(ir.results(op), |block| ir.arguments(block))
+                [forwarded.iter().position(|&it| it == value).expect("it is")]
         };
         let mut next: Vec<Value> = onwards.iter().map(|&value| forward(ir, value, Some(after))).collect();
         exits.selector.take_if(|_| exits.goals.len() < 2);
@@ -342,7 +349,8 @@ impl Emitter<'_> {
         }
         ir.at(op).at_end(before).build(&scf::CONDITION).operands([condition]).operands(forwarded).create();
         if let Form::TestFirst { body } = form {
-            next = self.code_of(ir.at_end(after), body, &next).take(Goal::Repeat(header)).expect("a loop has a way back");
+            next =
+                self.code_of(ir.at_end(after), body, &next).take(Goal::Repeat(header)).expect("a loop has a way back");
         }
         scf::yield_values(ir.at(op), after, &next);
         (op, exits)
@@ -350,11 +358,22 @@ impl Emitter<'_> {
 }
 
 fn edges(module: &Module, branch: Op) -> Vec<(Block, Vec<Value>)> {
-    module.successors(branch).iter().enumerate().map(|(at, &to)| (to, module.successor_arguments(branch, at).to_vec())).collect()
+    module
+        .successors(branch)
+        .iter()
+        .enumerate()
+        .map(|(at, &to)| (to, module.successor_arguments(branch, at).to_vec()))
+        .collect()
 }
 
 /// The value that is, after the `scf.if`, what each of its sides has for it. A side without one does not need it.
-fn slot_for(ir: &mut Rewriter, op: Op, slots: &mut Vec<Slot>, name: Option<String>, sides: [Option<Value>; 2]) -> Value {
+fn slot_for(
+    ir: &mut Rewriter,
+    op: Op,
+    slots: &mut Vec<Slot>,
+    name: Option<String>,
+    sides: [Option<Value>; 2],
+) -> Value {
     let any = sides[0].or(sides[1]).expect("some side has the value");
     if sides.iter().flatten().all(|&value| value == any) && !ir.is_defined_in(any, op) {
         return any;

@@ -70,7 +70,8 @@ fn check(module: &Module, dominance: &Dominance) -> Match {
         if def != &cf::BR && def != &cf::COND_BR && !def.traits.intersects(Traits::RETURN | Traits::EXITS) {
             return decline(format!("a block ends in '{}'", def.name));
         }
-        if module.block_successors(from).iter().any(|&to| ranks[&to] <= ranks[&from] && !dominance.dominates(to, from)) {
+        if module.block_successors(from).iter().any(|&to| ranks[&to] <= ranks[&from] && !dominance.dominates(to, from))
+        {
             return decline("a cycle has several ways in");
         }
     }

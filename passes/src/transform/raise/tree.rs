@@ -105,7 +105,8 @@ impl Tree {
     }
 
     fn add(&mut self, place: Place, parent: Option<Place>, regions: usize) {
-        let (depth, nesting) = parent.map_or((0, 0), |it| (self.nodes[&it].depth + 1, self.nodes[&it].nesting + regions));
+        let (depth, nesting) =
+            parent.map_or((0, 0), |it| (self.nodes[&it].depth + 1, self.nodes[&it].nesting + regions));
         self.nodes.insert(place, Node { parent, depth, nesting, followers: vec![], subtree: 0..1 });
         self.places.push(place);
     }
@@ -161,9 +162,11 @@ impl Tree {
         let mut arguments: FxHashMap<Block, Value> = FxHashMap::default();
         loop {
             let receiver = |used: &Use| {
-                let block = ir.ancestors(used.op).map(|op| ir.block_of(op)).find(|block| self.ranks.contains_key(block))?;
+                let block =
+                    ir.ancestors(used.op).map(|op| ir.block_of(op)).find(|block| self.ranks.contains_key(block))?;
                 let outside = (!self.holds(Place::Code(home), block)).then_some(Place::Code(block));
-                let places = std::iter::successors(outside, |&it| Some(self.parent(it)).filter(|&it| !self.holds(it, home)));
+                let places =
+                    std::iter::successors(outside, |&it| Some(self.parent(it)).filter(|&it| !self.holds(it, home)));
                 places.last().map(|(Place::Code(block) | Place::Loop(block))| (*used, block))
             };
             let (uses, mut new) = (ir.uses(value).iter().filter_map(receiver).collect::<Vec<_>>(), vec![]);
