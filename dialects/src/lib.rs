@@ -27,12 +27,10 @@ use keelback_ir::text::{ParseOptions, parse};
 use keelback_ir::{Attr, Registry, Source};
 
 pub use lang::{
-    ArrayTy, Const, ConstArray, EnumTy, Field, FunctionInfo, FunctionOptions, Inline, Layout, Parameter, ParameterKind,
-    RecordTy, Scalar, Signature, TimeKind, TimeUnit, TupleClass, Ty, host_names,
+    ArrayTy, Const, ConstArray, Conversion, Cost, EnumTy, Field, FunctionInfo, FunctionOptions, Inline, Layout,
+    Parameter, ParameterKind, RecordTy, Scalar, Signature, TimeKind, TimeUnit, TupleClass, Ty, host_names,
 };
-#[doc(hidden)]
-pub use lang::{Conversion, Cost};
-pub use resolver::{NoResolver, Query, Resolver};
+pub use resolver::{Query, Resolver};
 pub use target::Target;
 
 /// A registry with all of these dialects.

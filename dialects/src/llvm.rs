@@ -18,10 +18,8 @@ fn is_pointer(ty: Type) -> bool {
 }
 
 /// `rawConstantIndices` of a `getelementptr` whose one index is an operand.
-#[doc(hidden)]
 pub const ONE_DYNAMIC_INDEX: &str = "array<i32: -2147483648>";
 /// `noWrapFlags` of a `getelementptr` that stays inside its allocation.
-#[doc(hidden)]
 pub const IN_BOUNDS: i64 = 3;
 
 const POINTER: Constraint = Constraint::new("a pointer", is_pointer);
@@ -182,7 +180,6 @@ fn print_gep(printer: &mut Printer, op: Op) {
 }
 
 /// LLVM aborts on a `$` in inline assembly that names none of the `count` results and operands.
-#[doc(hidden)]
 pub fn check_references(code: &str, count: usize) -> Result<(), String> {
     for after in code.replace("$$", "").split('$').skip(1) {
         let digits = after.split(|letter: char| !letter.is_ascii_digit()).next().unwrap_or_default();

@@ -10,7 +10,6 @@ use crate::{Const, Target, Ty};
 /// A question that cannot be put until types are known. Frontends resolve all other names as they translate.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-#[doc(hidden)]
 pub enum Query<'q> {
     /// An attribute of a [`Const::Object`].
     Attribute { object: &'q str, name: &'q str },
@@ -29,18 +28,7 @@ pub enum Query<'q> {
 pub trait Resolver {
     /// `None` if there is no such thing. Functions that the answer names are added to the module at stage `py`.
     /// An error without a location is reported at the op that asked.
-    #[doc(hidden)]
     fn answer(&mut self, rewriter: &mut Rewriter, query: Query) -> Result<Option<Const>>;
-}
-
-/// Knows nothing.
-#[doc(hidden)]
-pub struct NoResolver;
-
-impl Resolver for NoResolver {
-    fn answer(&mut self, _: &mut Rewriter, _: Query) -> Result<Option<Const>> {
-        Ok(None)
-    }
 }
 
 /// The key under which a module records the answer.

@@ -19,5 +19,4 @@ pub use emit::Names;
 #[doc(hidden)]
 pub use external::declare_external;
 pub use file::{Entry, Program};
-#[doc(hidden)]
 pub use syntax::MAX_FILE_BYTES;

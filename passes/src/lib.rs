@@ -4,7 +4,6 @@
 
 pub mod analysis;
 pub mod arithmetic;
-#[doc(hidden)]
 pub mod check;
 pub mod generic;
 pub mod loops;
@@ -22,7 +21,6 @@ pub use manager::{
     Analysis, Anchor, Context, Declared, Instrument, OptionInfo, OutsideStep, Pass, PassInfo, PassRegistry, PassRun,
     Pipeline, Step,
 };
-#[doc(hidden)]
 pub use manager::{INTERNAL_ERROR, Services};
 
 /// What [`pass!`] expands to needs these.

@@ -64,13 +64,11 @@ impl Device {
     }
 
     /// Whether work can still be running after the call that submitted it has returned.
-    #[doc(hidden)]
     pub fn is_asynchronous(self) -> bool {
         self.backend().is_asynchronous()
     }
 
     /// Memory that the pool keeps for reuse counts as used.
-    #[doc(hidden)]
     pub fn memory_usage(self) -> Result<MemoryUsage> {
         self.backend().memory_usage()
     }
@@ -81,7 +79,6 @@ impl Device {
     }
 
     /// Like [`Device::synchronize`], and also hands the pool's spare memory back to the system.
-    #[doc(hidden)]
     pub fn trim(self) -> Result<()> {
         self.pool().trim()
     }
@@ -95,12 +92,11 @@ impl Device {
 
     /// Stops anything from being released, short of running out of memory, until the matching
     /// [`Device::resume_cleanup`]. Calls nest.
-    #[doc(hidden)]
     pub fn defer_cleanup(self) {
         self.pool().defer(1);
     }
 
-    #[doc(hidden)]
+    /// Ends one [`Device::defer_cleanup`].
     pub fn resume_cleanup(self) {
         self.pool().defer(-1);
     }

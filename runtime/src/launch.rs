@@ -18,7 +18,6 @@ impl LaunchConfig {
     }
 
     /// From one to three sizes each, as a user writes them. Missing sizes are 1.
-    #[doc(hidden)]
     pub fn from_sizes(grid: &[i64], block: &[i64]) -> Result<Self> {
         Ok(Self::new(three_sizes("grid", grid)?, three_sizes("block", block)?))
     }

@@ -39,19 +39,16 @@ mod target;
 #[doc(hidden)]
 pub use self::{
     cpu::{CpuKernel, CpuLayout, Schedule},
-    device::MemoryUsage,
-    memory::IpcHandle,
-    module::{Code, Module},
+    module::Code,
     pool::PoolStatistics,
     reports::{Origin, Report, Reports, Waited, Watch},
-    stream::Event,
-    strided::{Axis, StridedCopy},
     target::{switch, wants_checks},
 };
-pub use device::{Device, DeviceInfo};
+pub use device::{Device, DeviceInfo, MemoryUsage};
 pub use error::{Error, Result};
 pub use launch::{LaunchConfig, Limits};
-pub use memory::{Memory, MemoryKind};
-pub use module::{JitOptions, Kernel, KernelAttributes};
-pub use stream::Stream;
+pub use memory::{IpcHandle, Memory, MemoryKind};
+pub use module::{JitOptions, Kernel, KernelAttributes, Module};
+pub use stream::{Event, Stream};
+pub use strided::{Axis, StridedCopy};
 pub use target::{Choice, Target, choose_target};

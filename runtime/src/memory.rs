@@ -12,10 +12,8 @@ pub enum MemoryKind {
     /// On the device, from the pool.
     Device,
     /// Page-locked host memory, which kernels can also reach.
-    #[doc(hidden)]
     Host { portable: bool, write_combined: bool },
     /// Migrates between host and device on demand.
-    #[doc(hidden)]
     Managed { attach_global: bool },
 }
 
@@ -62,7 +60,6 @@ impl Device {
     ///
     /// # Safety
     /// The range is valid for as long as `owner` lives.
-    #[doc(hidden)]
     pub unsafe fn register(
         self,
         host_address: usize,
@@ -79,14 +76,12 @@ impl Device {
     }
 
     /// The handle of the allocation that holds `address`, and the offset of `address` in it.
-    #[doc(hidden)]
     pub fn export_ipc(self, address: u64) -> Result<(IpcHandle, usize)> {
         self.expect_foreign_streams()?;
         self.backend().export_ipc(address)
     }
 
     /// Maps the whole of another process's allocation.
-    #[doc(hidden)]
     pub fn open_ipc(self, handle: &IpcHandle) -> Result<Memory> {
         let block = self.backend().open_ipc(handle)?;
         Ok(Memory { device: self, block, size: block.size, origin: Origin::Ipc })
@@ -108,7 +103,6 @@ impl Memory {
     }
 
     /// Where the host can touch the memory, if it can.
-    #[doc(hidden)]
     pub fn host_address(&self) -> Option<usize> {
         self.block.host_address
     }
@@ -140,7 +134,6 @@ impl Memory {
     }
 
     /// Waits for the device and releases the memory at once, where a drop would pool it or queue it.
-    #[doc(hidden)]
     pub fn release(mut self) -> Result<()> {
         let resource = match self.origin {
             Origin::Allocated(kind) => Resource::Allocation(kind, self.block),

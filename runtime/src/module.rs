@@ -93,7 +93,6 @@ impl Module {
     }
 
     /// The `CUmodule` on CUDA; zero on the CPU.
-    #[doc(hidden)]
     pub fn handle(&self) -> usize {
         self.code().handle()
     }
@@ -107,7 +106,7 @@ pub struct Kernel {
 }
 
 impl Kernel {
-    #[doc(hidden)]
+    /// The code that it was loaded with.
     pub fn module(&self) -> &Module {
         &self.module
     }
@@ -117,7 +116,6 @@ impl Kernel {
     }
 
     /// The `CUfunction` on CUDA; zero on the CPU.
-    #[doc(hidden)]
     pub fn handle(&self) -> usize {
         self.code.handle()
     }
@@ -149,20 +147,18 @@ impl Kernel {
         stream.synchronize()
     }
 
-    #[doc(hidden)]
+    /// How many such blocks one multiprocessor can run at once.
     pub fn active_blocks_per_multiprocessor(&self, block_size: u32, dynamic_shared_bytes: u32) -> Result<u32> {
         self.code.active_blocks_per_multiprocessor(block_size, dynamic_shared_bytes)
     }
 
     /// The most blocks that a cooperative launch may have.
-    #[doc(hidden)]
     pub fn max_cooperative_blocks(&self, block_size: u32, dynamic_shared_bytes: u32) -> Result<u32> {
         let per_multiprocessor = self.active_blocks_per_multiprocessor(block_size, dynamic_shared_bytes)?;
         Ok(per_multiprocessor * self.device.info().multiprocessors)
     }
 
     /// The smallest grid, and the block size, that fill the device. A `block_size_limit` of zero is no limit.
-    #[doc(hidden)]
     pub fn best_block_size(&self, dynamic_shared_bytes: u32, block_size_limit: u32) -> Result<(u32, u32)> {
         self.code.best_block_size(dynamic_shared_bytes, block_size_limit)
     }

@@ -36,7 +36,6 @@ impl Device {
     /// # Safety
     /// `handle` names a stream of this device for as long as the result is used.
     #[inline]
-    #[doc(hidden)]
     pub unsafe fn borrow_stream(self, handle: RawStream) -> Result<Stream> {
         // Waiting for the device would break a graph capture, and captured work does not run yet.
         if handle > LEGACY_STREAM && !self.pool().expects_unordered_work() && !self.backend().is_capturing(handle)? {
@@ -54,7 +53,7 @@ impl Device {
         Stream { device: self, handle, owned: false }
     }
 
-    #[doc(hidden)]
+    /// Only an event with `timing` can measure time.
     pub fn create_event(self, timing: bool) -> Result<Event> {
         Ok(Event { device: self, handle: self.backend().create_event(timing)? })
     }
@@ -66,20 +65,20 @@ impl Stream {
         self.device
     }
 
+    /// The driver's own handle, for other libraries.
     #[inline]
-    #[doc(hidden)]
     pub fn handle(&self) -> RawStream {
         self.handle
     }
 
+    /// Whether it is the legacy default stream, under either of its handles.
     #[inline]
-    #[doc(hidden)]
     pub fn is_default(&self) -> bool {
         self.handle <= LEGACY_STREAM
     }
 
+    /// Whether both name one stream of one device.
     #[inline]
-    #[doc(hidden)]
     pub fn is_same_as(&self, other: &Stream) -> bool {
         self.device == other.device && self.handle.max(LEGACY_STREAM) == other.handle.max(LEGACY_STREAM)
     }
@@ -88,13 +87,12 @@ impl Stream {
         self.device.backend().synchronize_stream(self.handle)
     }
 
-    #[doc(hidden)]
+    /// Whether all its work has finished. It does not wait.
     pub fn is_idle(&self) -> Result<bool> {
         self.device.backend().stream_is_idle(self.handle)
     }
 
     /// Whether the stream is being recorded into a graph, so that its work does not run yet.
-    #[doc(hidden)]
     pub fn is_capturing(&self) -> Result<bool> {
         self.device.backend().is_capturing(self.handle)
     }
@@ -109,7 +107,7 @@ impl Stream {
         self.wait_for_event(&event)
     }
 
-    #[doc(hidden)]
+    /// Makes later work on this stream wait for the event. The host does not wait.
     pub fn wait_for_event(&self, event: &Event) -> Result<()> {
         if event.device.target() != self.device.target() {
             return event.synchronize();
@@ -119,14 +117,14 @@ impl Stream {
 
     /// Runs `callback` on the host after the work now on the stream; later work waits for it. It may run on another
     /// thread, and must not call into the device.
-    #[doc(hidden)]
     pub fn add_callback(&self, callback: impl FnOnce(Result<()>) + Send + 'static) -> Result<()> {
         self.device.backend().add_callback(self.handle, Box::new(callback))
     }
 
+    /// Copies from the host to the device.
+    ///
     /// # Safety
     /// Both ranges stay valid until the stream has passed the copy.
-    #[doc(hidden)]
     pub unsafe fn upload(&self, to: u64, from: *const u8, size: usize) -> Result<()> {
         if size == 0 {
             return Ok(());
@@ -135,9 +133,10 @@ impl Stream {
         unsafe { self.device.backend().upload(to, from, size, self.handle) }
     }
 
+    /// Copies from the device to the host.
+    ///
     /// # Safety
     /// Both ranges stay valid until the stream has passed the copy.
-    #[doc(hidden)]
     pub unsafe fn download(&self, to: *mut u8, from: u64, size: usize) -> Result<()> {
         if size == 0 {
             return Ok(());
@@ -146,9 +145,10 @@ impl Stream {
         unsafe { self.device.backend().download(to, from, size, self.handle) }
     }
 
+    /// Sets each byte of a range on the device.
+    ///
     /// # Safety
     /// The range stays valid until the stream has passed this call.
-    #[doc(hidden)]
     pub unsafe fn fill(&self, to: u64, byte: u8, size: usize) -> Result<()> {
         if size == 0 {
             return Ok(());
@@ -161,7 +161,6 @@ impl Stream {
     ///
     /// # Safety
     /// Every element of both sides stays valid until the stream has passed the copy.
-    #[doc(hidden)]
     pub unsafe fn copy(&self, copy: &StridedCopy) -> Result<()> {
         if copy.size() == 0 {
             return Ok(());
@@ -199,7 +198,7 @@ impl Event {
         self.device
     }
 
-    #[doc(hidden)]
+    /// The driver's own handle, for other libraries.
     pub fn handle(&self) -> RawEvent {
         self.handle
     }

@@ -93,7 +93,6 @@ pub struct Options {
     pub launch_bounds: Option<LaunchBounds>,
     pub max_registers: Option<u32>,
     /// Writes PTX 8.1 or later, in which a kernel's parameters may take more than 4 KiB.
-    #[doc(hidden)]
     pub large_parameters: bool,
     /// In LTO-IR, has the linker inline the device function wherever it is called.
     pub force_inline: bool,
@@ -138,7 +137,6 @@ fn conversions(text: &str, emission_kind: Option<&str>) -> impl Iterator<Item = 
 }
 
 /// Compiles the text of the `mlir` stage and returns the text of the stage `until`: PTX for [`Stage::Assembly`].
-#[doc(hidden)]
 pub fn compile(text: &str, options: &Options, until: Stage, observer: &mut dyn Observer) -> Result<String, Error> {
     mlir::with_session(|session| {
         let module = session.parse(text, observer)?;
@@ -176,7 +174,6 @@ fn finish(unit: &Unit<'_>, options: &Options, until: Stage, observer: &mut dyn O
 }
 
 /// Makes a cubin of PTX with ptxas. Code that calls functions of other files, or has no kernel, must be `relocatable`.
-#[doc(hidden)]
 pub fn assemble(
     ptx: &str,
     options: &Options,

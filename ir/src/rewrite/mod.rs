@@ -90,14 +90,12 @@ impl<'m> Rewriter<'m> {
     }
 
     /// Starts or stops keeping events for [`Rewriter::take_events`], which is how a worklist is fed.
-    #[doc(hidden)]
     pub fn keep_events(&mut self, keep: bool) {
         self.journal = keep.then(Vec::new);
     }
 
     /// Moves the events kept since the last call to the end of `into`.
     #[inline]
-    #[doc(hidden)]
     pub fn take_events(&mut self, into: &mut Vec<Event>) {
         if let Some(journal) = &mut self.journal {
             into.append(journal);
@@ -236,7 +234,6 @@ impl<'m> Rewriter<'m> {
     }
 
     /// Puts another module in place of this one, for a pass that works outside this IR.
-    #[doc(hidden)]
     pub fn replace_module(&mut self, mut module: Module) {
         module.revision = module.revision.max(self.module.revision);
         (self.position, self.first_fresh_value) = (Position::End(module.body()), module.values.len());
@@ -332,7 +329,6 @@ impl<'m> Rewriter<'m> {
     }
 
     /// Makes the new values of `function` avoid the names of `original`, so that they can be inherited.
-    #[doc(hidden)]
     pub fn continue_names(&mut self, function: Op, original: Op) {
         let [scope, other] = [function, original].map(|op| self.module.regions[self.regions(op)[0].index()].scope);
         self.module.labels.continue_from(scope, other);

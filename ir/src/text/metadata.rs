@@ -6,7 +6,6 @@ use super::cursor::Cursor;
 use crate::{Result, Source};
 
 /// The string that follows `key:` in the file's metadata.
-#[doc(hidden)]
 pub fn metadata_string(source: &Arc<Source>, key: &str) -> Result<Option<String>> {
     let text = source.text().unwrap_or_default();
     let is_metadata = |&start: &usize| text[start..].trim_start_matches([' ', '\t']).starts_with("{-#");

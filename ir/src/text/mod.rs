@@ -14,20 +14,16 @@ mod printer;
 use std::fmt::{self, Write};
 
 pub(crate) use format::Element;
-#[doc(hidden)]
 pub use graphviz::graphviz;
-#[doc(hidden)]
 pub use metadata::metadata_string;
 pub use op_parser::{Argument, OpParser};
 pub use parser::{MAX_NESTING, ParseOptions, UNKNOWN_SYNTAX, parse};
-#[doc(hidden)]
 pub use printer::print_with_offsets;
 pub use printer::{PrintOptions, Printer, print};
 
 use crate::{Op, Result};
 
 /// Displays items with commas between them.
-#[doc(hidden)]
 pub struct Separated<I>(pub I);
 
 impl<I: IntoIterator<Item: fmt::Display> + Clone> fmt::Display for Separated<I> {
@@ -41,7 +37,6 @@ impl<I: IntoIterator<Item: fmt::Display> + Clone> fmt::Display for Separated<I> 
 }
 
 /// Displays a string literal, in ASCII.
-#[doc(hidden)]
 pub struct Quoted<'a>(pub &'a [u8]);
 
 impl fmt::Display for Quoted<'_> {

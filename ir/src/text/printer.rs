@@ -58,7 +58,6 @@ pub fn print(module: &Module, op: Op, options: PrintOptions) -> String {
 }
 
 /// As [`print`], with each op and the byte offset of the line that it starts on, in the order of the text.
-#[doc(hidden)]
 pub fn print_with_offsets(module: &Module, op: Op, options: PrintOptions) -> (String, Vec<(Op, usize)>) {
     let mut printer = Printer { offsets: Some(vec![]), ..Printer::new(module, options) };
     printer.op(op);

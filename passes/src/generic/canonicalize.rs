@@ -56,7 +56,6 @@ impl fmt::Display for RegionSimplify {
 
 /// More patterns for `canonicalize`, which finds them among the [shared values](crate::Services::share).
 #[derive(Clone, Default)]
-#[doc(hidden)]
 pub struct ExtraCanonicalizations(pub Vec<Pattern>);
 
 impl Pass for Canonicalize {

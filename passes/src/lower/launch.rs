@@ -39,7 +39,6 @@ pub struct LaunchInfo {
     /// Its author asked that each launch wait for its exceptions.
     pub waits: bool,
     /// The first report ends the launch, on the CPU.
-    #[doc(hidden)]
     pub checked: bool,
     /// The functions that must be linked in.
     pub externals: Vec<String>,
@@ -59,9 +58,8 @@ pub struct LaunchInfo {
     #[doc(hidden)]
     pub shape: Option<LaunchShape>,
     /// It was compiled for launch facts.
-    #[doc(hidden)]
     pub specialized: bool,
-    #[doc(hidden)]
+    /// Those facts hold exact sizes.
     pub hot: bool,
 }
 
@@ -106,7 +104,7 @@ impl LaunchInfo {
         module.attr(module.root(), ATTRIBUTE).and_then(LaunchInfo::from_attr).unwrap_or_default()
     }
 
-    #[doc(hidden)]
+    /// Changes what the module records, for a lowering that decides how its kernel is launched.
     pub fn update(ir: &mut Rewriter, change: impl FnOnce(&mut LaunchInfo)) {
         let mut info = LaunchInfo::read(ir);
         change(&mut info);
@@ -122,12 +120,11 @@ impl LaunchInfo {
     }
 
     /// One line of ASCII, which [`LaunchInfo::from_text`] reads.
-    #[doc(hidden)]
     pub fn to_text(&self) -> String {
         self.to_attr().to_string()
     }
 
-    #[doc(hidden)]
+    /// `None` unless [`LaunchInfo::to_text`] wrote it.
     pub fn from_text(text: &str) -> Option<LaunchInfo> {
         LaunchInfo::from_attr(&parse_attr(text)?)
     }

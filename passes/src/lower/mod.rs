@@ -19,21 +19,16 @@ mod raise;
 mod storage;
 mod upstream;
 
-pub use abi::LowerAbi;
-#[doc(hidden)]
-pub use abi::LowerExternalCalls;
+pub use abi::{LowerAbi, LowerExternalCalls};
 pub use arrays::LowerArrays;
 pub use atomics::LowerAtomics;
-#[doc(hidden)]
 pub use cpu::{LowerCpuContext, LowerToCpu, ScheduleThreads, VectorizeThreads};
-#[doc(hidden)]
 pub use cuda::LowerToCuda;
 pub use debug::{DescribeScopes, LowerMarks};
 pub use integers::LowerIntegers;
 use keelback_dialects::kern;
 use keelback_ir::{Module, Op};
 pub use launch::{ERROR_HEADER_BYTES, ERROR_RECORD, LaunchInfo, RaiseSite};
-#[doc(hidden)]
 pub use math::LowerMath;
 pub use raise::LowerRaise;
 pub use upstream::ExpandUpstreamOps;

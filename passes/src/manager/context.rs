@@ -91,8 +91,7 @@ impl<'a> Context<'a> {
         self.target
     }
 
-    /// An error if the compilation has none, as when its input is IR text.
-    #[doc(hidden)]
+    /// What gives meaning to the kernel's names. An error if the compilation has none, as when its input is IR text.
     pub fn resolver(&mut self) -> Result<&mut dyn Resolver> {
         match &mut self.resolver {
             Some(resolver) => Ok(*resolver),

@@ -34,12 +34,12 @@ pub struct OutsideStep<'a> {
 }
 
 impl<'a> OutsideStep<'a> {
-    #[doc(hidden)]
+    /// A step of that name that took so long.
     pub fn new(name: &'a str, elapsed: Duration) -> OutsideStep<'a> {
         OutsideStep { name, elapsed, output: None }
     }
 
-    #[doc(hidden)]
+    /// Lets instruments print what the step made, to a file with that extension.
     pub fn with_output(self, extension: &'a str, print: &'a dyn Fn(PrintOptions) -> String) -> OutsideStep<'a> {
         OutsideStep { output: Some((extension, print)), ..self }
     }

@@ -65,12 +65,9 @@ pub struct OptionInfo {
 
 impl OptionInfo {
     /// The only option of a pass that hands the whole text of its options to another tool.
-    #[doc(hidden)]
-    #[doc(hidden)]
     pub const PASSED_ON: OptionInfo = OptionInfo::new("", "");
 
-    #[doc(hidden)]
-    #[doc(hidden)]
+    /// Whether it is [`OptionInfo::PASSED_ON`].
     pub fn is_passed_on(&self) -> bool {
         self.field.is_empty()
     }
