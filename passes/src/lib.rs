@@ -13,15 +13,13 @@ pub mod memory;
 pub mod print;
 pub mod threads;
 pub mod transform;
-#[doc(hidden)]
 pub mod untyped;
 
 pub use generic::{ContextPattern, PatternPass, PatternSet, apply_patterns};
 pub use manager::{
-    Analysis, Anchor, Context, Declared, Instrument, OptionInfo, OutsideStep, Pass, PassInfo, PassRegistry, PassRun,
-    Pipeline, Step,
+    Analysis, Anchor, Context, Declared, INTERNAL_ERROR, Instrument, OptionInfo, OutsideStep, Pass, PassInfo,
+    PassRegistry, PassRun, Pipeline, Services, Step,
 };
-pub use manager::{INTERNAL_ERROR, Services};
 
 /// What [`pass!`] expands to needs these.
 #[doc(hidden)]
