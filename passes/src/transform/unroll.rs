@@ -175,7 +175,11 @@ fn main_loop(
     }
     ir.at_end(block);
     let variables: Vec<Value> = (0..factor).map(|at| advanced(ir, arguments[0], at, induction.step)).collect();
-    let end = tells_end.then(|| next_variable(ir, &induction, arguments[0], step));
+    // The last copy lies below the upper bound, so one more step of 1 cannot overflow.
+    let end = tells_end.then(|| match ir.constant_int(induction.step) {
+        Some(1) => arith::without_wrapping(ir, &arith::ADDI, [arguments[0], step]),
+        _ => next_variable(ir, &induction, arguments[0], step),
+    });
     let mut carried = arguments[1..][..ir.results(op).len()].to_vec();
     let copies = fill(ir, op, &variables, &mut carried);
     carried.extend(end);

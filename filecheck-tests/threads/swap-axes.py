@@ -1,8 +1,8 @@
-# RUN: keelback compile %s --kernel rows --emit typed --remarks --facts \
+# RUN: keelback compile %s --kernel rows --emit loops --remarks --facts \
 # RUN:   '{hot = 1000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024}' 2>&1 | FileCheck %s --check-prefix=ROWS
-# RUN: keelback compile %s --kernel columns --emit typed --remarks --facts \
+# RUN: keelback compile %s --kernel columns --emit loops --remarks --facts \
 # RUN:   '{hot = 1000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024}' 2>&1 | FileCheck %s --check-prefix=COLUMNS
-# RUN: keelback compile %s --kernel lanes --emit typed --remarks --facts \
+# RUN: keelback compile %s --kernel lanes --emit loops --remarks --facts \
 # RUN:   '{hot = 1000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024}' 2>&1 | FileCheck %s --check-prefix=LANES
 from keelback import cuda
 

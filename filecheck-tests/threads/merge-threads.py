@@ -1,22 +1,22 @@
-# RUN: keelback compile %s --kernel product --emit typed --remarks --facts \
+# RUN: keelback compile %s --kernel product --emit loops --remarks --facts \
 # RUN:   '{hot = 1000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=PRODUCT
-# RUN: keelback compile %s --kernel product --emit typed --remarks --facts \
+# RUN: keelback compile %s --kernel product --emit loops --remarks --facts \
 # RUN:   '{hot = 1000000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=FEW
-# RUN: keelback compile %s --kernel inner --emit typed --remarks --facts \
+# RUN: keelback compile %s --kernel inner --emit loops --remarks --facts \
 # RUN:   '{hot = 1000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=INNER
-# RUN: keelback compile %s --kernel signs --emit typed --remarks --facts \
+# RUN: keelback compile %s --kernel signs --emit loops --remarks --facts \
 # RUN:   '{hot = 1000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=SIGNS
-# RUN: keelback compile %s --kernel tiles --emit typed --remarks --facts \
+# RUN: keelback compile %s --kernel tiles --emit loops --remarks --facts \
 # RUN:   '{hot = 1000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=TILES
-# RUN: keelback compile %s --kernel uneven --emit typed --remarks --facts \
+# RUN: keelback compile %s --kernel uneven --emit loops --remarks --facts \
 # RUN:   '{hot = 1000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=UNEVEN
-# RUN: keelback compile %s --kernel ticket --emit typed --remarks --facts \
+# RUN: keelback compile %s --kernel ticket --emit loops --remarks --facts \
 # RUN:   '{hot = 1000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=TICKET
-# RUN: keelback compile %s --kernel parted --emit typed --remarks --facts \
+# RUN: keelback compile %s --kernel parted --emit loops --remarks --facts \
 # RUN:   '{hot = 1000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=PARTED
-# RUN: keelback compile %s --kernel lanes --emit typed --remarks --facts \
+# RUN: keelback compile %s --kernel lanes --emit loops --remarks --facts \
 # RUN:   '{hot = 1000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=LANES
-# RUN: keelback compile %s --kernel busy --emit typed --remarks --facts \
+# RUN: keelback compile %s --kernel busy --emit loops --remarks --facts \
 # RUN:   '{hot = 1000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=BUSY
 from keelback import cuda
 
@@ -36,10 +36,11 @@ def product(a, out):
 
 # At the border the four threads disagree, and a loop runs the original code for each.
 # INNER: kern.shape
-# INNER: kern.store
-# INNER: loop_annotation
 # INNER-COUNT-4: kern.load
 # INNER-COUNT-4: kern.store
+# INNER: scf.for
+# INNER: kern.store
+# INNER: loop_annotation
 @cuda.jit("void(float32[:, ::1], float32[:, ::1])")
 def inner(a, out):
     j, i = cuda.grid(2)
@@ -75,7 +76,7 @@ def tiles(a, out):
     out[i, j] = total
 
 
-# UNEVEN: threads are not merged, because neighbouring threads leave a loop at different turns
+# UNEVEN: threads are not merged, because neighbouring threads leave a loop in different iterations
 @cuda.jit("void(float32[:, ::1], float32[:, ::1])")
 def uneven(a, out):
     j, i = cuda.grid(2)

@@ -1,15 +1,15 @@
-# RUN: keelback compile %s --kernel window --facts '{arg1.dim0 = 2}' --emit typed | FileCheck %s
-# RUN: keelback compile %s --kernel window --facts '{arg1.dim0 = 2000}' --emit typed | FileCheck %s --check-prefix=LOOP
-# RUN: keelback compile %s --kernel window --emit typed | FileCheck %s --check-prefix=LOOP
-# RUN: keelback compile %s --kernel search --facts '{arg0.dim0 = 2}' --emit typed | FileCheck %s --check-prefix=LOOP
-# RUN: keelback compile %s --kernel triangle --facts '{}' --emit typed | FileCheck %s --check-prefix=LOCAL
+# RUN: keelback compile %s --kernel window --facts '{arg1.dim0 = 2}' --emit loops | FileCheck %s
+# RUN: keelback compile %s --kernel window --facts '{arg1.dim0 = 2000}' --emit loops | FileCheck %s --check-prefix=LOOP
+# RUN: keelback compile %s --kernel window --emit loops | FileCheck %s --check-prefix=LOOP
+# RUN: keelback compile %s --kernel search --facts '{arg0.dim0 = 2}' --emit loops | FileCheck %s --check-prefix=EXIT
+# RUN: keelback compile %s --kernel triangle --facts '{}' --emit loops | FileCheck %s --check-prefix=LOCAL
 from keelback import cuda
 
 
-# CHECK-NOT: cf.br
+# CHECK-NOT: scf.for
 # CHECK-COUNT-6: math.fma
-# CHECK-NOT: {{math.fma|cf.br}}
-# LOOP: ^for
+# CHECK-NOT: {{math.fma|scf.for}}
+# LOOP: scf.for
 @cuda.jit("void(float32[::1], float32[::1], float32[::1])")
 def window(x, weights, out):
     i = cuda.threadIdx.x + 1
@@ -20,6 +20,9 @@ def window(x, weights, out):
     out[i] = total
 
 
+# EXIT-NOT: scf.for
+# EXIT-COUNT-2: kern.store %out
+# EXIT-NOT: scf.for
 @cuda.jit("void(float32[::1], int64[::1])")
 def search(x, out):
     for k in range(x.size):
@@ -29,9 +32,9 @@ def search(x, out):
 
 
 # The outer loop goes first, as the inner one's length depends on it.
-# LOCAL-NOT: cf.br
+# LOCAL-NOT: scf.for
 # LOCAL-COUNT-5: arith.addf
-# LOCAL-NOT: cf.br
+# LOCAL-NOT: scf.for
 @cuda.jit("void(float32[::1])")
 def triangle(x):
     sums = cuda.local.array(4, x.dtype)
