@@ -131,7 +131,7 @@ def saturate(x):
     if i < x.size:
         moved = x[i] + 0x7FFFFFFFFFFFFFF0
         if i % 3:
-            x[i] = moved > x[i]
+            x[i] = moved > x[2 * i // 2]
 
 
 # RUN: env PLANT=hot-only not keelback-test blame %s --kernel shift | FileCheck %s --check-prefix=HOT

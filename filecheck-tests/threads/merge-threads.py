@@ -18,6 +18,8 @@
 # RUN:   '{hot = 1000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=LANES
 # RUN: keelback compile %s --kernel busy --emit loops --remarks --facts \
 # RUN:   '{hot = 1000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=BUSY
+# RUN: keelback compile %s --kernel inner --emit loops --facts \
+# RUN:   '{hot = 1, block.x = 96, block.y = 1, block.z = 1, grid.x = 1, grid.y = 17, grid.z = 1, apart = [0, 1]}' | FileCheck %s --check-prefix=RAGGED
 from keelback import cuda
 
 
@@ -35,6 +37,11 @@ def product(a, out):
 
 
 # At the border the four threads disagree, and a loop runs the original code for each.
+# With a grid that is no multiple of four, they give up at the border and also at the end.
+# RAGGED: %[[GIVE_UP:.*]] = scf.if
+# RAGGED: %[[AT_BORDER:.*]] = scf.if
+# RAGGED: scf.yield %[[AT_BORDER]]
+# RAGGED: scf.if %[[GIVE_UP]]
 # INNER: kern.shape
 # INNER-COUNT-4: kern.load
 # INNER-COUNT-4: kern.store

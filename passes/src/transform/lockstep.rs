@@ -24,15 +24,15 @@ impl Lockstep {
     pub fn new(module: &Module, block: Block, seeds: &[Value], expected: &[Op]) -> Lockstep {
         let (varying, in_turn, mut agreed) = Default::default();
         let mut plan = Lockstep { block, varying, in_turn, expected: FxHashSet::default() };
-        let inside = module.ops(block).flat_map(|op| module.walk(op).into_iter().chain([op]));
+        let inside: FxHashSet<Op> = module.ops(block).flat_map(|op| module.walk(op).into_iter().chain([op])).collect();
         let mut waiting = seeds.to_vec();
-        waiting.extend(inside.filter(|&op| is_repeated_by_nature(module, op)).flat_map(|op| module.results(op)));
+        waiting.extend(inside.iter().copied().filter(|&op| is_repeated_by_nature(module, op)).flat_map(|op| module.results(op)));
         while let Some(value) = waiting.pop() {
             for &used in plan.varying.insert(value).then(|| module.uses(value)).unwrap_or_default() {
                 let (destinations, parent) = (module.destinations(used), module.parent_op(used.op));
                 let ends_region = module.next_op(used.op).is_none() && module.block_of(used.op) != block;
                 match if ends_region { parent } else { Some(used.op) } {
-                    _ if module.last_op(block) == Some(used.op) => {}
+                    _ if !inside.contains(&used.op) || module.last_op(block) == Some(used.op) => {}
                     _ if !destinations.is_empty() => waiting.extend(destinations),
                     Some(op) if expected.contains(&op) => _ = FxHashSet::insert(&mut agreed, op),
                     Some(op) if module.is_structured(op) => {
