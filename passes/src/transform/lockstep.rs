@@ -26,7 +26,9 @@ impl Lockstep {
         let mut plan = Lockstep { block, varying, in_turn, expected: FxHashSet::default() };
         let inside: FxHashSet<Op> = module.ops(block).flat_map(|op| module.walk(op).into_iter().chain([op])).collect();
         let mut waiting = seeds.to_vec();
-        waiting.extend(inside.iter().copied().filter(|&op| is_repeated_by_nature(module, op)).flat_map(|op| module.results(op)));
+        waiting.extend(
+            inside.iter().copied().filter(|&op| is_repeated_by_nature(module, op)).flat_map(|op| module.results(op)),
+        );
         while let Some(value) = waiting.pop() {
             for &used in plan.varying.insert(value).then(|| module.uses(value)).unwrap_or_default() {
                 let (destinations, parent) = (module.destinations(used), module.parent_op(used.op));

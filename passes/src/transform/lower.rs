@@ -309,7 +309,9 @@ impl Lowering {
             // A carried value that follows the induction variable is then seen to be the same.
             let is_sum = |&value: &Value| ir.produced_by(value, &arith::ADDI).is_some_and(|it| ir.operands(it) == sum);
             let next = match carried.iter().copied().find(is_sum) {
-                Some(next) if !induction.unsigned && ir.producer(next).is_some_and(|it| arith::never_wraps(ir, it)) => next,
+                Some(next) if !induction.unsigned && ir.producer(next).is_some_and(|it| arith::never_wraps(ir, it)) => {
+                    next
+                }
                 _ if self.may_wrap.contains(&op) => next_variable(ir, &induction, sum[0], sum[1]),
                 Some(next) => next,
                 None => ir.build(&arith::ADDI).operands(sum).attr("overflowFlags", flags).value(),
