@@ -28,7 +28,7 @@ keelback_ir::dialect! {
         .is(Traits::TERMINATOR.union(Traits::RETURN))
         .syntax("attr-dict {?$values : type($values)}").verifier(verify_return);
     /// Calls a function by name.
-    CALL "call" (arguments: Constraint::ANY.many()) => |op| op
+    CALL "call" (arguments: Constraint::ANY.many()) => |op| op.names_result("{callee}")
         .attrs(CALL_ATTRS).results(Results::Given(Constraint::ANY.many())).is(Traits::CALL)
         .syntax("$callee($arguments) attr-dict : signature").verifier(verify_call);
 }

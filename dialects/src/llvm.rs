@@ -70,7 +70,7 @@ keelback_ir::dialect! {
     /// Memory and the machine, as MLIR's `llvm` dialect has them.
     "llvm" => |dialect| dialect.types(TYPES).open();
     /// The address of a global.
-    ADDRESSOF "mlir.addressof" () => |op| op.attrs(ADDRESS_ATTRS).results(Results::Given(POINTER)).is(Traits::PURE)
+    ADDRESSOF "mlir.addressof" () => |op| op.names_result("{global_name}").attrs(ADDRESS_ATTRS).results(Results::Given(POINTER)).is(Traits::PURE)
         .syntax("$global_name attr-dict : type(results)");
     /// The same address in another address space.
     ADDRSPACECAST "addrspacecast" (arg: POINTER) => |op| op.results(Results::Given(POINTER)).is(Traits::PURE).syntax(CAST);
@@ -90,7 +90,7 @@ keelback_ir::dialect! {
     /// Orders memory accesses.
     FENCE "fence" () => |op| op.attrs(FENCE_ATTRS);
     /// The address of an element.
-    GEP "getelementptr" (base: ANY, indices: ANY.many()) => |op| op.attrs(GEP_ATTRS).results(ONE).is(Traits::PURE)
+    GEP "getelementptr" (base: ANY, indices: ANY.many()) => |op| op.names_result("{0}_address").attrs(GEP_ATTRS).results(ONE).is(Traits::PURE)
         .custom_syntax(parse_gep, print_gep);
     /// Memory that lives as long as the module.
     GLOBAL "mlir.global" () => |op| op.attrs(GLOBAL_ATTRS).regions(1).is(Traits::SYMBOL.union(Traits::ISOLATED));
@@ -99,7 +99,7 @@ keelback_ir::dialect! {
     /// An integer as an address.
     INTTOPTR "inttoptr" (arg: ANY) => |op| op.results(ONE).is(Traits::PURE).syntax(CAST);
     /// Reads memory.
-    LOAD "load" (address: POINTER) => |op| op.attrs(ACCESS_ATTRS).results(ONE).reads(0)
+    LOAD "load" (address: POINTER) => |op| op.names_result("{0}_item").attrs(ACCESS_ATTRS).results(ONE).reads(0)
         .syntax("$address attr-dict : type($address) -> type(results)");
     /// Fills memory with a byte.
     MEMSET "intr.memset" (address: POINTER, byte: Constraint::INT, length: Constraint::INT) => |op| op.attrs(MEMSET_ATTRS);

@@ -85,11 +85,11 @@ keelback_ir::dialect! {
     /// Whether a value is true, as a branch condition.
     TRUTH "truth" (value: AN_OBJECT) => |op| op.results(Results::Fixed(&[Type::I1])).syntax("$value");
     /// `object.name`
-    GETATTR "getattr" (object: AN_OBJECT) => |op| op.attrs(NAME).results(GIVES_OBJECT).syntax("$object, $name");
+    GETATTR "getattr" (object: AN_OBJECT) => |op| op.names_result("{0}_{name}").attrs(NAME).results(GIVES_OBJECT).syntax("$object, $name");
     /// `object.name = value`
     SETATTR "setattr" (object: AN_OBJECT, value: AN_OBJECT) => |op| op.attrs(NAME).syntax("$object, $name = $value");
     /// `object[index]`
-    GETITEM "getitem" (object: AN_OBJECT, index: AN_OBJECT) => |op| op.results(GIVES_OBJECT).syntax("$object[$index]");
+    GETITEM "getitem" (object: AN_OBJECT, index: AN_OBJECT) => |op| op.names_result("{0}_item").results(GIVES_OBJECT).syntax("$object[$index]");
     /// `object[index] = value`
     SETITEM "setitem" (object: AN_OBJECT, index: AN_OBJECT, value: AN_OBJECT) => |op| op.syntax("$object[$index] = $value");
     /// `object[index]` with a constant index.
@@ -109,7 +109,7 @@ keelback_ir::dialect! {
         .attrs(UNPACKING).results(Results::Given(AN_OBJECT.many()))
         .syntax("$sequence {?star $star} attr-dict {?: type(results)}").verifier(verify_unpack);
     /// A call. `passing` has a string for each argument: empty, `*`, or its keyword. Without it all are positional.
-    CALL "call" (callee: AN_OBJECT, arguments: AN_OBJECT.many()) => |op| op
+    CALL "call" (callee: AN_OBJECT, arguments: AN_OBJECT.many()) => |op| op.names_result("{0}_result")
         .attrs(PASSING).results(GIVES_OBJECT).syntax("$callee($arguments) {?passing $passing}").verifier(verify_call);
     /// An inner function with what it captures: cells, and after `inline-closures` their values.
     CLOSURE "closure" (captures: CAPTURE.many()) => |op| op

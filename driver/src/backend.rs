@@ -82,7 +82,7 @@ pub(crate) const CODEGEN_STEPS: &[&str] = &[
 ];
 
 fn export(module: &Module) -> String {
-    print(module, module.root(), PrintOptions::default().generic(true).locations(true))
+    print(module, module.root(), PrintOptions::default().generic(true).locations(true).numbered())
 }
 
 fn codegen_stage(stage: Stage) -> codegen::Stage {

@@ -171,7 +171,7 @@ impl<'a> Compilation<'a> {
         let stage = self.target.own_stage(stage)?;
         let module = self.advance_to(stage)?;
         if stage <= Stage::Mlir {
-            return Ok(print(module, module.root(), PrintOptions::default()).into());
+            return Ok(print(module, module.root(), PrintOptions::default().canonical()).into());
         }
         let (emit, options) = (self.target.emit, self.options);
         self.with_observer(|module, observer| emit(module, options, stage, observer))

@@ -13,7 +13,7 @@ const MARK: &str = "NOTE: `--bless` wrote the checks in this file.";
 static FILECHECK: LazyLock<Regex> = LazyLock::new(|| regex(r"^(.*[^|])\|\s*FileCheck\s([^|]*)$"));
 static PREFIX: LazyLock<Regex> = LazyLock::new(|| regex(r"-check-prefix(?:es)?[= ]([\w,-]+)"));
 static FUNCTION: LazyLock<Regex> = LazyLock::new(|| regex(r"^\s*(?:\w+\.func\s[^@]*@|def\s+)([\w$.]+)\("));
-static SPECIAL: LazyLock<Regex> = LazyLock::new(|| regex(r"%\d+\b|\[\[+|\{\{+"));
+static SPECIAL: LazyLock<Regex> = LazyLock::new(|| regex(r"%\d+\b|%[\w.$]+_[a-z]\d[a-z](?:_\d+)?\b|\[\[+|\{\{+"));
 
 /// Whether blessing loses nothing that a person wrote.
 pub(crate) fn is_generated(text: &str, script: &Script) -> bool {
@@ -116,7 +116,7 @@ fn chunks(output: &str) -> Vec<Vec<&str>> {
     chunks
 }
 
-/// Values with names are matched by name, and numbered ones by FileCheck's variables.
+/// Values with names are matched by name, and numbered or tagged ones by FileCheck's variables.
 fn checks(lines: &[&str], head: &str, folder: &str) -> String {
     let (mut out, mut variables, mut adjacent) = (String::new(), HashMap::new(), false);
     let indent = |line: &str| line.len() - line.trim_start().len();
@@ -132,6 +132,7 @@ fn checks(lines: &[&str], head: &str, folder: &str) -> String {
                 return format!("{{{{{}}}}}", regex_lite::escape(word));
             }
             match *variables.entry(word.to_owned()).or_insert(next) {
+                number if number == next && word.contains('_') => format!("%[[V{number}:[a-zA-Z0-9_.$]+]]"),
                 number if number == next => format!("%[[V{number}:[0-9]+]]"),
                 number => format!("%[[V{number}]]"),
             }

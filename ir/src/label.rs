@@ -1,7 +1,7 @@
-//! The names that values and blocks are printed under.
+//! Labels: the name that text or the source gave a value or block, and a number that makes it unique.
 //!
-//! A label is given once, from counters that belong to the enclosing function, and is never recycled. That is what
-//! keeps dumps comparable from pass to pass.
+//! A label is given once, from counters that belong to the enclosing function, and is never recycled. It costs next to
+//! nothing, and is what text for machines shows. Text for people shows [names](crate::naming).
 
 use std::fmt::Write;
 
@@ -60,6 +60,17 @@ impl Labels {
     pub(crate) fn reserve(&mut self, scope: Scope, label: Label) {
         let next = self.counters[scope.0 as usize].entry(label.stem).or_default();
         *next = (label.number + 1).max(*next);
+    }
+
+    /// The named label that prints as `text`, if its stem is known.
+    pub(crate) fn find(&self, text: &str) -> Option<Label> {
+        let (stem, number) = split_number(text).unwrap_or((text, 0));
+        Some(Label { stem: self.stems.get_index_of(stem)? as u32, number })
+    }
+
+    /// Whether a label of `scope` may print as `text`.
+    pub(crate) fn is_given(&self, scope: Scope, text: &str) -> bool {
+        self.find(text).is_some_and(|label| label.number < self.next_number(scope, label.stem))
     }
 
     fn stem(&mut self, text: &str) -> u32 {

@@ -17,6 +17,7 @@ mod intern;
 mod label;
 mod location;
 mod module;
+mod naming;
 mod range;
 mod registry;
 mod rewrite;

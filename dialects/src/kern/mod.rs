@@ -108,17 +108,17 @@ keelback_ir::dialect! {
         .results(Results::Given(ARRAY)).is(Traits::PURE)
         .syntax("$data[$sizes] attr-dict : type(results)").verifier(verify::view);
     /// An array's extent along an axis.
-    DIM "dim" (array: ARRAY) => |op| measure(op).cost(0).folder(simplify::fold_dim);
+    DIM "dim" (array: ARRAY) => |op| measure(op).names_result("{0}_dim{axis}").cost(0).folder(simplify::fold_dim);
     /// An array's stride along an axis, in bytes.
-    STRIDE "stride" (array: ARRAY) => |op| measure(op).folder(simplify::fold_stride);
+    STRIDE "stride" (array: ARRAY) => |op| measure(op).names_result("{0}_stride{axis}").folder(simplify::fold_stride);
     /// The address of an array's first element.
     DATA "data" (array: ARRAY) => |op| op.is(Traits::VIEW).cost(0)
         .results(GIVES_POINTER).is(Traits::PURE).syntax("$array").folder(simplify::fold_data);
     /// Adds the extent to an index that is negative.
-    WRAP "wrap" (index: I64, extent: I64) => |op| op.range(range::wrap)
+    WRAP "wrap" (index: I64, extent: I64) => |op| op.names_result("{0}_wrapped").range(range::wrap)
         .results(GIVES_I64).is(Traits::PURE).syntax("$index, $extent").folder(simplify::fold_wrap);
     /// The address of an element, which need not exist. No op wraps its indices.
-    ADDRESS "address" (array: ARRAY, indices: I64.many()) => |op| op.is(Traits::VIEW.union(Traits::INDEXED))
+    ADDRESS "address" (array: ARRAY, indices: I64.many()) => |op| op.names_result("{0}_address").is(Traits::VIEW.union(Traits::INDEXED))
         .results(GIVES_POINTER).is(Traits::PURE).syntax("$array[$indices]").verifier(verify::indices);
     /// False only if two arrays are known to lie in different allocations. `resolve-overlaps` makes it a constant.
     MAY_OVERLAP "may_overlap" (lhs: ARRAY, rhs: ARRAY) => |op| op
@@ -131,7 +131,7 @@ keelback_ir::dialect! {
         .results(Results::Given(ANY)).is(Traits::PURE)
         .syntax("$value attr-dict : type($value) to type(results)").verifier(verify::address_cast);
     /// Reads an element, or one `part` of a complex or vector element. A boolean is any byte but zero.
-    LOAD "load" (array: ARRAY, indices: I64.many()) => |op| op.is(Traits::INDEXED).reads(0)
+    LOAD "load" (array: ARRAY, indices: I64.many()) => |op| op.names_result("{0}_item").is(Traits::INDEXED).reads(0)
         .attrs(PART).results(ELEMENT)
         .syntax("$array[$indices] {?part $part} attr-dict : type(results)").verifier(verify::access);
     /// Writes an element, or one `part` of a complex or vector element.
@@ -140,7 +140,7 @@ keelback_ir::dialect! {
     /// Updates an element atomically and gives its old value. The array's dtype says whether it is unsigned.
     /// On floats, `max` and `min` store only if the comparison holds, so a NaN stays and is never stored;
     /// `nanmax` and `nanmin` also replace a NaN. `inc` and `dec` wrap at the value, as CUDA's do.
-    ATOMIC "atomic" (array: ARRAY, indices: I64.many(), value: ANY) => |op| op.is(Traits::INDEXED).updates_atomically(0)
+    ATOMIC "atomic" (array: ARRAY, indices: I64.many(), value: ANY) => |op| op.names_result("{0}_old").is(Traits::INDEXED).updates_atomically(0)
         .attrs(ATOMIC_ATTRS).results(ELEMENT)
         .syntax("$kind $array[$indices], $value attr-dict : type(results)").verifier(verify::atomic);
     /// Atomically stores `value` if an integer element equals `expected`, and gives its old value.
@@ -152,7 +152,7 @@ keelback_ir::dialect! {
         .attrs(GLOBAL_ATTRS).is(Traits::SYMBOL)
         .syntax("$sym_name $space size $size alignment $alignment {?= $bytes}").verifier(verify::storage);
     /// The address of a `kern.global`.
-    ADDRESS_OF "address_of" () => |op| op
+    ADDRESS_OF "address_of" () => |op| op.names_result("{global}")
         .attrs(GLOBAL_NAME).results(GIVES_POINTER).is(Traits::PURE).syntax("$global").verifier(verify::address_of);
     /// Memory of the thread's own, filled with zeros each time that the op runs. After `separate-locals` it may be the
     /// same memory each time, and lasts only until its function returns.
@@ -168,7 +168,7 @@ keelback_ir::dialect! {
     MOD "mod" (lhs: INT, rhs: INT) => |op| python_division(op).means(Meaning::Remainder).range(range::modulo);
     /// The next value of a range's counter: `index + step`, or `stop` if that would overflow.
     /// `index` is known to lie before `stop`.
-    RANGE_NEXT "range_next" (index: I64, stop: I64, step: I64) => |op| op.range(range::range_next)
+    RANGE_NEXT "range_next" (index: I64, stop: I64, step: I64) => |op| op.names_result("{0}_next").range(range::range_next)
         .attrs(UNSIGNED).results(GIVES_I64).is(Traits::PURE).syntax("$unsigned $index, $stop, $step");
     /// Rounds a float towards zero to an integer of 16 bits or more. As in PTX it saturates, and NaN gives 0 or the
     /// target's own marker.
@@ -176,7 +176,7 @@ keelback_ir::dialect! {
         .attrs(UNSIGNED).results(Results::Given(INT)).is(Traits::PURE)
         .syntax("$unsigned $value attr-dict : type($value) to type(results)").folder(simplify::fold_to_int);
     /// Calls a libdevice function, named without `__nv_`. What it writes through pointers follows its result.
-    LIBDEVICE "libdevice" (arguments: ANY.many()) => |op| op.cost(crate::math::LIBRARY_CALL)
+    LIBDEVICE "libdevice" (arguments: ANY.many()) => |op| op.names_result("{name}").cost(crate::math::LIBRARY_CALL)
         .attrs(LIBDEVICE_ATTRS).results(Results::Given(ANY.many())).is(Traits::PURE)
         .syntax("$name($arguments) attr-dict : signature").verifier(verify::libdevice);
     /// Inline PTX, with `$0` and up for the results and then the operands, and LLVM's constraint string.

@@ -44,7 +44,7 @@ impl Compilation<'_> {
     /// processor. Take it after `infer-types`, when the module holds every callee and every global's value.
     pub(super) fn cache_key(&self) -> CacheKey {
         let module = self.module();
-        let text = print(module, module.root(), PrintOptions::default().generic(true).locations(true));
+        let text = print(module, module.root(), PrintOptions::default().generic(true).locations(true).numbered());
         let options = self.options;
         let passes: Vec<_> = self.target.rows.iter().map(|row| row.step.name()).collect();
         let key = CacheKey(0).with((env!("KEELBACK_BUILD"), text, format!("{options:?}"), passes));

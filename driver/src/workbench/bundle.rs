@@ -70,7 +70,7 @@ impl Bundle {
         format!(
             "// A Keelback bundle: open it with `keelback run`, `explore`, `blame`, `reduce`, `opt` or `compile`.\n\
              {}\n{{-#\n  external_resources: {{\n    keelback: {{\n      {}\n    }}\n  }}\n#-}}\n",
-            print(module, module.root(), PrintOptions::default().locations(true)),
+            print(module, module.root(), PrintOptions::default().locations(true).numbered()),
             entries.join(",\n      ")
         )
     }

@@ -2,6 +2,7 @@
 
 mod examples;
 mod manual;
+mod names;
 
 use std::path::PathBuf;
 

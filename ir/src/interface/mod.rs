@@ -18,6 +18,7 @@ pub(crate) struct Interfaces {
     effects: effects::Declared,
     range: Option<InferRange>,
     cost: Option<u32>,
+    name_template: Option<&'static str>,
     meaning: Option<Meaning>,
     region_edges: Option<RegionEdges>,
     induction: Option<fn(&Module, Op) -> Induction>,
@@ -28,6 +29,7 @@ impl Interfaces {
         effects: effects::Declared::NONE,
         range: None,
         cost: None,
+        name_template: None,
         meaning: None,
         region_edges: None,
         induction: None,
@@ -76,6 +78,17 @@ impl OpDef {
     pub const fn cost(mut self, instructions: u32) -> OpDef {
         self.interfaces.cost = Some(instructions);
         self
+    }
+
+    /// What its result is called in text, such as `{0}_dim{axis}`. Braces hold an operand's position or an attribute's
+    /// name. By default the name is made of the op's and its operands'.
+    pub const fn names_result(mut self, template: &'static str) -> OpDef {
+        self.interfaces.name_template = Some(template);
+        self
+    }
+
+    pub(crate) fn name_template(&self) -> Option<&'static str> {
+        self.interfaces.name_template
     }
 
     pub fn meaning(&self) -> Option<Meaning> {

@@ -19,6 +19,8 @@ impl Module {
             blocks: vec![],
             regions: vec![],
             labels: Labels::new(),
+            names: Default::default(),
+            values_read: None,
             symbols: Default::default(),
             revision: 0,
             resources: vec![],
@@ -46,8 +48,9 @@ impl Module {
     }
 
     pub(crate) fn new_value(&mut self, ty: Type, definition: Definition, label: Label) -> Value {
-        self.values.push(ValueData { ty, definition, label, uses: SmallVec::new() });
-        Value(self.values.len() as u32 - 1)
+        let value = Value(self.values.len() as u32);
+        self.values.push(ValueData { ty, definition, label, origin: value, uses: SmallVec::new() });
+        value
     }
 
     /// Whether the op's regions number their values afresh.
@@ -68,6 +71,7 @@ impl Module {
         self.blocks.push(BlockData {
             arguments: vec![],
             label,
+            origin: Block(self.blocks.len() as u32),
             scope,
             branches: vec![],
             parent: None,

@@ -8,6 +8,7 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use crate::label::{Label, Labels, Scope};
+use crate::naming::SharedNames;
 use crate::{Attr, Loc, OpDef, Registry, Traits, Type};
 
 macro_rules! ids {
@@ -87,6 +88,8 @@ pub(crate) struct ValueData {
     pub(crate) ty: Type,
     pub(crate) definition: Definition,
     pub(crate) label: Label,
+    /// The first value to have had its label.
+    pub(crate) origin: Value,
     uses: SmallVec<[Use; 2]>,
 }
 
@@ -94,6 +97,8 @@ pub(crate) struct ValueData {
 pub(crate) struct BlockData {
     pub(crate) arguments: Vec<Value>,
     pub(crate) label: Label,
+    /// The first block to have had its label.
+    pub(crate) origin: Block,
     pub(crate) scope: Scope,
     /// The terminators that name this block, once for each time that they do.
     branches: Vec<Op>,
@@ -122,6 +127,9 @@ pub struct Module {
     pub(crate) blocks: Vec<BlockData>,
     pub(crate) regions: Vec<RegionData>,
     pub(crate) labels: Labels,
+    pub(crate) names: SharedNames,
+    /// If it was read from text, how many values that had.
+    pub(crate) values_read: Option<usize>,
     /// Every op that has ever had each `sym_name`; look-ups skip the stale ones.
     symbols: FxHashMap<Arc<str>, SmallVec<[Op; 2]>>,
     pub(crate) revision: u64,

@@ -48,6 +48,7 @@ impl Rewriter<'_> {
     pub fn inherit_block_name(&mut self, new: Block, old: Block) {
         let (label, scope) = (self.module.blocks[old.index()].label, self.scope(new));
         self.module.blocks[new.index()].label = label;
+        self.module.blocks[new.index()].origin = self.module.blocks[old.index()].origin;
         self.module.labels.reserve(scope, label);
     }
 

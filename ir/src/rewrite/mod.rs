@@ -312,11 +312,12 @@ impl<'m> Rewriter<'m> {
         });
     }
 
-    /// Names a value. It is printed in ASCII, with a number if the name is taken.
+    /// Names a value. It is printed in ASCII, with a suffix if the name is taken.
     pub fn set_name(&mut self, value: Value, name: &str) {
         let (stem, scope) = (self.module.labels.stem_for(name), self.scope(self.defining_block(value)));
         if self.module.values[value.index()].label.stem != stem {
             self.module.values[value.index()].label = self.module.labels.fresh(scope, stem);
+            self.module.values[value.index()].origin = value;
             self.module.revision += 1;
         }
     }
@@ -325,6 +326,7 @@ impl<'m> Rewriter<'m> {
     pub fn inherit_name(&mut self, new: Value, old: Value) {
         let (label, scope) = (self.module.values[old.index()].label, self.scope(self.defining_block(new)));
         self.module.values[new.index()].label = label;
+        self.module.values[new.index()].origin = self.module.values[old.index()].origin;
         self.module.labels.reserve(scope, label);
     }
 

@@ -3,6 +3,7 @@
 mod cursor;
 mod format;
 mod graphviz;
+mod labeller;
 mod metadata;
 mod op_parser;
 mod parse_attr;

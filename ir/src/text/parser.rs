@@ -62,6 +62,7 @@ pub fn parse(source: &Arc<Source>, registry: &Arc<Registry>, options: &ParseOpti
     };
     parser.top_level()?;
     let Parser { mut module, relocated, .. } = parser;
+    module.values_read = Some(module.values.len());
     let body = module.body();
     let first = module.ops(body).next();
     if let Some(only) = first.filter(|&op| module.next_op(op).is_none() && module.is(op, &builtin::MODULE)) {

@@ -2,11 +2,10 @@
 
 use std::fmt::{self, Write};
 
-use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
-
+use super::labeller::{Labeller, Naming};
 use super::{Quoted, Separated};
 use crate::attr::Entry;
-use crate::label::{Label, Scope};
+use crate::naming::Labelled;
 use crate::{Attr, Block, Loc, Module, Op, Region, Value, builtin};
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -14,6 +13,7 @@ pub struct PrintOptions {
     generic: bool,
     locations: bool,
     names: bool,
+    naming: Naming,
 }
 
 impl PrintOptions {
@@ -31,6 +31,19 @@ impl PrintOptions {
     /// Writes locations that also hold the values' names, so that these survive a trip through MLIR.
     pub fn names_in_locations(mut self) -> PrintOptions {
         (self.locations, self.names) = (true, true);
+        self
+    }
+
+    /// Makes the text depend on the IR alone: names are chosen without regard to earlier dumps, and constants that
+    /// stand together are sorted. It is for text that is compared with that of another run.
+    pub fn canonical(mut self) -> PrintOptions {
+        self.naming = Naming::Canonical;
+        self
+    }
+
+    /// Numbers the values in place of describing them, which is faster. It is for text that only a program reads.
+    pub fn numbered(mut self) -> PrintOptions {
+        self.naming = Naming::Numbered;
         self
     }
 
@@ -70,21 +83,6 @@ impl fmt::Display for Module {
     }
 }
 
-impl Module {
-    /// How `value` is written, such as `%total_2`.
-    pub fn value_text(&self, value: Value) -> String {
-        let mut text = "%".to_owned();
-        self.labels.write(&mut text, self.values[value.index()].label);
-        text
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Labelled {
-    Value(Value),
-    Block(Block),
-}
-
 /// Writes ops. A custom syntax is handed one just after the op's name.
 pub struct Printer<'m> {
     module: &'m Module,
@@ -93,8 +91,7 @@ pub struct Printer<'m> {
     indent: usize,
     /// Whether a space goes before the next text.
     space: bool,
-    /// New labels for the few values and blocks whose own are taken.
-    renamed: FxHashMap<Labelled, Label>,
+    labeller: Labeller<'m>,
     offsets: Option<Vec<(Op, usize)>>,
     /// The long scopes of locations, if they may be written once each, as aliases.
     scopes: Option<indexmap::IndexSet<Attr, rustc_hash::FxBuildHasher>>,
@@ -108,7 +105,7 @@ impl<'m> Printer<'m> {
             out: String::new(),
             indent: 0,
             space: false,
-            renamed: Default::default(),
+            labeller: Labeller::new(module, options.naming),
             offsets: None,
             scopes: None,
         }
@@ -147,60 +144,34 @@ impl<'m> Printer<'m> {
         }
     }
 
-    fn own_label(&self, labelled: Labelled) -> Label {
-        match labelled {
-            Labelled::Value(value) => self.module.values[value.index()].label,
-            Labelled::Block(block) => self.module.blocks[block.index()].label,
-        }
-    }
-
     fn label(&mut self, sign: &str, labelled: Labelled) {
         self.text(sign);
-        let label = self.renamed.get(&labelled).copied().unwrap_or_else(|| self.own_label(labelled));
-        self.module.labels.write(&mut self.out, label);
+        self.labeller.write(&mut self.out, labelled);
     }
 
     pub(super) fn block_label(&mut self, block: Block) {
         self.label("^", Labelled::Block(block));
     }
 
-    /// Finds the labels that stand twice in the scope that `op` opens.
+    /// Names all in the scope that `op` opens.
     pub(super) fn resolve_clashes(&mut self, op: Op) {
+        self.labeller.enter(op);
+    }
+
+    /// Writes the ops of a block that `keep` accepts.
+    fn ops(&mut self, block: Block, keep: impl Fn(Op) -> bool) {
         let module = self.module;
-        let size = module
-            .regions(op)
-            .iter()
-            .flat_map(|&region| module.blocks(region))
-            .flat_map(|block| module.ops(block))
-            .count();
-        let mut taken = FxHashSet::with_capacity_and_hasher(size + size / 4, FxBuildHasher);
-        let mut clashes: Vec<(Labelled, Scope)> = vec![];
-        let mut owners = vec![op];
-        while let Some(owner) = owners.pop() {
-            for block in module.regions(owner).iter().flat_map(|&region| module.blocks(region)) {
-                let results = module.ops(block).flat_map(|op| module.results(op));
-                let values = module.arguments(block).iter().chain(results).map(|&value| Labelled::Value(value));
-                for labelled in values.chain([Labelled::Block(block)]) {
-                    if !taken.insert((matches!(labelled, Labelled::Block(_)), self.own_label(labelled))) {
-                        clashes.push((labelled, module.scope(block)));
-                    }
-                }
-                owners.extend(
-                    module
-                        .ops(block)
-                        .filter(|&op| !module.regions(op).is_empty() && !module.has(op, crate::Traits::ISOLATED)),
-                );
-            }
+        if self.options.naming != Naming::Canonical {
+            return module.ops(block).filter(|&op| keep(op)).for_each(|op| self.op(op));
         }
-        let mut next = FxHashMap::default();
-        for (labelled, scope) in clashes {
-            let stem = self.own_label(labelled).stem;
-            let number = next.entry(stem).or_insert_with(|| module.labels.next_number(scope, stem));
-            while !taken.insert((matches!(labelled, Labelled::Block(_)), Label { stem, number: *number })) {
-                *number += 1;
-            }
-            self.renamed.insert(labelled, Label { stem, number: *number });
-        }
+        let number = |op| {
+            let attr = module.attr(op, "value").filter(|_| module.has(op, crate::Traits::CONSTANT))?;
+            let ty = attr.ty().filter(|&ty| module.types(module.results(op)) == [ty])?;
+            Some((ty.is_float(), ty.bits(), attr.as_int(), attr.as_float().map(f64::to_bits)))
+        };
+        let mut ops: Vec<Op> = module.ops(block).filter(|&op| keep(op)).collect();
+        ops.split_mut(|&op| number(op).is_none()).for_each(|constants| constants.sort_by_key(|&op| number(op)));
+        ops.into_iter().for_each(|op| self.op(op));
     }
 
     pub fn value(&mut self, value: Value) {
@@ -290,15 +261,14 @@ impl<'m> Printer<'m> {
         let is_bare = |op| module.next_op(op).is_none() && module.operands(op).len() + module.attrs(op).len() == 0;
         self.text("{\n");
         self.indent += 1;
-        let ops = module.blocks(region).flat_map(|block| module.ops(block));
-        ops.filter(|&op| locations || !is_bare(op)).for_each(|op| self.op(op));
+        module.blocks(region).for_each(|block| self.ops(block, |op| locations || !is_bare(op)));
         self.indent -= 1;
         self.start_line();
         self.text("}");
     }
 
     fn block(&mut self, block: Block, header: bool) {
-        let (module, arguments) = (self.module, self.module.arguments(block));
+        let arguments = self.module.arguments(block);
         if header {
             self.start_line();
             self.label("^", Labelled::Block(block));
@@ -310,7 +280,7 @@ impl<'m> Printer<'m> {
             self.text(":\n");
         }
         self.indent += 1;
-        module.ops(block).for_each(|op| self.op(op));
+        self.ops(block, |_| true);
         self.indent -= 1;
     }
 

@@ -211,7 +211,7 @@ impl<'a> Builder<'a> {
 
     /// `module` has been through all rows.
     pub(super) fn load(&self, module: Module, llvm: bool) -> Result<Rc<Program>> {
-        let text = print(&module, module.root(), PrintOptions::default());
+        let text = print(&module, module.root(), PrintOptions::default().numbered());
         if let Some((_, _, program)) = self.last.borrow().as_ref().filter(|last| last.0 == text && last.1 == llvm) {
             return Ok(program.clone());
         }
