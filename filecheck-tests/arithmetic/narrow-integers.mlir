@@ -16,7 +16,7 @@ func.func @fits(%a: i64, %b: i64) -> (i1, i64) attributes {kern.facts = {arg0 = 
 // CHECK-LABEL: @lower_half
 func.func @lower_half(%x: i64, %more: i1) -> i32 attributes {kern.facts = {}} {
   // CHECK: ^loop(%total: i32)
-  // CHECK: %next = arith.muli %total, %{{[0-9]+}} : i32
+  // CHECK: %next = arith.muli %total, %{{[a-z0-9_]+}} : i32
   cf.br ^loop(%x : i64)
 ^loop(%total: i64):
   %next = arith.muli %total, %x : i64

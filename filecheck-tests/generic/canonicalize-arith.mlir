@@ -18,12 +18,12 @@ func.func @constants_are_shared(%c: i1, %x: i32) -> i32 {
 }
 
 // CHECK-LABEL: func.func @offsets(%x: i8) -> (i8, i8, i8) {
-// CHECK-NEXT:    %[[V0:[0-9]+]] = arith.constant 101 : i8
-// CHECK-NEXT:    %[[V1:[0-9]+]] = arith.constant -56 : i8
-// CHECK-NEXT:    %[[V2:[0-9]+]] = arith.constant -99 : i8
-// CHECK-NEXT:    %keeps_nsw = arith.addi %x, %[[V0]] overflow<nsw> : i8
-// CHECK-NEXT:    %loses_nsw = arith.addi %x, %[[V1]] : i8
-// CHECK-NEXT:    %negated = arith.subi %[[V2]], %x : i8
+// CHECK-NEXT:    %c101_i8 = arith.constant 101 : i8
+// CHECK-NEXT:    %cm56_i8 = arith.constant -56 : i8
+// CHECK-NEXT:    %cm99_i8 = arith.constant -99 : i8
+// CHECK-NEXT:    %keeps_nsw = arith.addi %x, %c101_i8 overflow<nsw> : i8
+// CHECK-NEXT:    %loses_nsw = arith.addi %x, %cm56_i8 : i8
+// CHECK-NEXT:    %negated = arith.subi %cm99_i8, %x : i8
 // CHECK-NEXT:    return %keeps_nsw, %loses_nsw, %negated : i8, i8, i8
 // CHECK-NEXT:  }
 func.func @offsets(%x: i8) -> (i8, i8, i8) {
@@ -93,12 +93,12 @@ func.func @lossy_casts_stay(%x: i64, %f: f64) -> (i64, f64, f16) {
 // CHECK-LABEL: func.func @comparisons(%x: i32, %f: f32, %g: f32, %p: i1, %q: i1) -> (i1, i1, i1, i1, i1) {
 // CHECK-NEXT:    %zero = arith.constant 0 : i32
 // CHECK-NEXT:    %never = arith.constant false
-// CHECK-NEXT:    %[[V0:[0-9]+]] = arith.constant true
+// CHECK-NEXT:    %[[V0:[a-zA-Z0-9_.$]+]] = arith.constant true
 // CHECK-NEXT:    %mirrored = arith.cmpi sgt, %x, %zero : i32
 // CHECK-NEXT:    %not_less = arith.cmpf uge, %f, %g : f32
-// CHECK-NEXT:    %[[V1:[0-9]+]] = arith.andi %p, %q : i1
+// CHECK-NEXT:    %p_andi_q = arith.andi %p, %q : i1
 // CHECK-NEXT:    %not_p = arith.xori %p, %[[V0]] : i1
-// CHECK-NEXT:    return %mirrored, %never, %not_less, %[[V1]], %not_p : i1, i1, i1, i1, i1
+// CHECK-NEXT:    return %mirrored, %never, %not_less, %p_andi_q, %not_p : i1, i1, i1, i1, i1
 // CHECK-NEXT:  }
 func.func @comparisons(%x: i32, %f: f32, %g: f32, %p: i1, %q: i1) -> (i1, i1, i1, i1, i1) {
   %zero = arith.constant 0 : i32

@@ -53,11 +53,11 @@ func.func @arrays_are_not_selected(%c: i1, %a: !kern.array<int8[:]>, %b: !kern.a
 
 // CHECK-LABEL: func.func @on_not_and_known(%c: i1) -> i1 {
 // CHECK-NEXT:    %true = arith.constant true
-// CHECK-NEXT:    %[[V0:[0-9]+]] = arith.constant false
+// CHECK-NEXT:    %false = arith.constant false
 // CHECK-NEXT:    cf.cond_br %c, ^else, ^then
 // CHECK-NEXT:  ^then:
 // CHECK-NEXT:    call @left() : () -> ()
-// CHECK-NEXT:    return %[[V0]] : i1
+// CHECK-NEXT:    return %false : i1
 // CHECK-NEXT:  ^else:
 // CHECK-NEXT:    return %true : i1
 // CHECK-NEXT:  }

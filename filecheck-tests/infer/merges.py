@@ -5,7 +5,7 @@ from numba import cuda, float32
 
 
 # A sum that starts from a literal is unified with what the loop adds.
-# WIDENS: ^for(%total{{[_0-9]*}}: f64
+# WIDENS: ^for_{{.*}}(%total{{[_a-z0-9]*}}: f64
 # WIDENS: arith.extf
 # WIDENS: arith.addf {{.*}} : f64
 @cuda.jit("void(float32[::1])")
@@ -30,7 +30,7 @@ def stays(a):
 
 
 # An optional is a flag and a value.
-# OPTIONAL: ^for({{.*}}%last.0{{[_0-9]*}}: i1, %last.1{{[_0-9]*}}: f32
+# OPTIONAL: ^for_{{.*}}({{.*}}%last.0{{[_a-z0-9]*}}: i1, %last.1{{[_a-z0-9]*}}: f32
 @cuda.jit("void(float32[::1])")
 def optional(a):
     last = None

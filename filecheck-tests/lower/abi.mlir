@@ -1,9 +1,9 @@
 // RUN: keelback opt %s --lower-external-calls --lower-abi --split-input-file --verify-diagnostics | FileCheck %s
 
 // CHECK:      kern.launch = {entry = "cafu00e9", {{.*}} slots = 13
-// CHECK:      func.func @cafu00e9(%{{[0-9]+}}: !llvm.ptr, %{{[0-9]+}}: !llvm.ptr, %{{[0-9]+}}: i64, %{{[0-9]+}}: i64,
-// CHECK-SAME:   %a.data: !llvm.ptr {llvm.noalias}, %a.dim0: i64, %{{[0-9]+}}: i64, %[[FLAG:[0-9]+]]: i8, %[[HALF:[0-9]+]]: i16,
-// CHECK-SAME:   %{{[0-9]+}}: !llvm.ptr, %value: f32, %[[THERE:[0-9]+]]: i8, %last: i64)
+// CHECK:      func.func @cafu00e9(%{{[a-z0-9_]+}}: !llvm.ptr, %{{[a-z0-9_]+}}: !llvm.ptr, %{{[a-z0-9_]+}}: i64, %{{[a-z0-9_]+}}: i64,
+// CHECK-SAME:   %a.data: !llvm.ptr {llvm.noalias}, %a.dim0: i64, %{{[a-z0-9_]+}}: i64, %[[FLAG:[a-z0-9_]+]]: i8, %[[HALF:[a-z0-9_]+]]: i16,
+// CHECK-SAME:   %{{[a-z0-9_]+}}: !llvm.ptr, %value: f32, %[[THERE:[a-z0-9_]+]]: i8, %last: i64)
 // CHECK-NEXT: %a = kern.view %a.data[%a.dim0]
 // CHECK:      %flag = arith.cmpi ne, %[[FLAG]]
 // CHECK:      %half = arith.bitcast %[[HALF]] : i16 to f16
@@ -22,7 +22,7 @@ func.func private @sin() {
 // -----
 
 // CHECK-LABEL: func.func @numba(
-// CHECK-SAME:    %[[OUT:[0-9]+]]: !llvm.ptr, %x: i8 {llvm.signext}, %y: f64) -> i32
+// CHECK-SAME:    %[[OUT:[a-z0-9_]+]]: !llvm.ptr, %x: i8 {llvm.signext}, %y: f64) -> i32
 // CHECK-NEXT:  llvm.store %x, %[[OUT]]
 // CHECK-NEXT:  arith.constant 8
 // CHECK:       llvm.store %y
