@@ -57,6 +57,7 @@ fn check_stages(name: &str) {
     for target in ["cuda", "cpu"] {
         let texts = stages(&COMPILER, &[&path, "--target", target]);
         let (_, assembly) = texts.last().unwrap();
+        let at = |wanted| &texts.iter().find(|(stage, _)| *stage == wanted).unwrap().1;
         assert_eq!(&compile(&[&path, "--target", target], ""), assembly, "the output differs from run to run");
         for (stage, text) in texts.iter().filter(|(stage, _)| *stage <= Stage::Mlir) {
             let module =
@@ -71,11 +72,11 @@ fn check_stages(name: &str) {
             let resumed = compile(&["-", "--target", target, "--from", stage.name(), "--emit", "mlir"], text);
             assert_eq!(
                 resumed.lines().count(),
-                texts[3].1.lines().count(),
+                at(Stage::Mlir).lines().count(),
                 "the dump of stage {stage} does not stand alone"
             );
         }
-        mlir_opt(&texts[4].1, &[]);
+        mlir_opt(at(Stage::Nvvm), &[]);
     }
     let cubin = tempfile::NamedTempFile::new().unwrap();
     compile(&[&path, "--emit", "cubin", "-o", &cubin.path().display().to_string()], "");
