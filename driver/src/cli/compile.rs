@@ -77,7 +77,9 @@ pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments)
             compilation.assume_facts(facts)?;
         }
         match emit {
-            stage if *stage <= Stage::Mlir => Ok(output.render(compilation.advance_to(*stage)?, watch.style().canonical()).into()),
+            stage if *stage <= Stage::Mlir => {
+                Ok(output.render(compilation.advance_to(*stage)?, watch.style().canonical()).into())
+            }
             stage => compilation.emit(*stage),
         }
     });

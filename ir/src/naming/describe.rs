@@ -63,7 +63,11 @@ impl Subject<'_> {
         let is_shared = module.is_entry(module.block_of(op))
             && module.parent_op(op).is_some_and(|parent| module.has(parent, Traits::FUNCTION))
             && module.previous_op(op).is_none_or(|previous| module.has(previous, Traits::CONSTANT));
-        if let ([only], true) = (module.uses(value), is_number(module, value) && !is_shared) { Some(only.op) } else { None }
+        if let ([only], true) = (module.uses(value), is_number(module, value) && !is_shared) {
+            Some(only.op)
+        } else {
+            None
+        }
     }
 
     pub(super) fn fingerprint(&self) -> u64 {
@@ -133,7 +137,9 @@ fn constant(attr: &Attr) -> Description {
         },
         Attr::Dialect(attr) => match &attr.params[..] {
             [] => Description::complete(last_word(attr.name)),
-            [Attr::Str(path)] if (1..=LONGEST).contains(&last_word(path).len()) => Description::complete(last_word(path)),
+            [Attr::Str(path)] if (1..=LONGEST).contains(&last_word(path).len()) => {
+                Description::complete(last_word(path))
+            }
             _ => Description::partial(last_word(attr.name)),
         },
         _ => Description::partial("cst"),
