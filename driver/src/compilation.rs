@@ -150,6 +150,12 @@ impl<'a> Compilation<'a> {
         self.advance(self.row_after(pass)?)
     }
 
+    /// Runs the default passes up to the last one that is [interpreted](keelback_passes::PassInfo::is_interpreted).
+    pub(crate) fn advance_past_interpreted(&mut self) -> Result<&Module> {
+        let last = self.target.rows.iter().rposition(|row| row.step.info().is_interpreted);
+        self.advance(last.map_or(0, |at| at + 1).max(self.done))
+    }
+
     fn advance(&mut self, end: usize) -> Result<&Module> {
         if end < self.done {
             return Err(Diagnostic::plain("the module is already past the stage that is asked for"));

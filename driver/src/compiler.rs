@@ -19,6 +19,8 @@ pub struct Compiler {
     passes: PassRegistry,
     targets: Vec<TargetDef>,
     pub(crate) shared: Vec<Box<dyn Any + Send + Sync>>,
+    /// Whether the files of `--load` have had their say.
+    pub(crate) has_loaded: bool,
 }
 
 /// Where a pass or pattern goes in the default pipelines. Those given one place run in the order given.
@@ -37,6 +39,26 @@ pub enum Place {
     Before(&'static str),
     /// After the first run of the pass of this name, on the targets that run it.
     After(&'static str),
+}
+
+/// Reads `before-typing`, `after-typing`, `on-loops`, `before-lowering`, `before:PASS` or `after:PASS`.
+impl std::str::FromStr for Place {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Place, String> {
+        match (text, text.split_once(':')) {
+            ("before-typing", _) => Ok(Place::BeforeTyping),
+            ("after-typing", _) => Ok(Place::AfterTyping),
+            ("on-loops", _) => Ok(Place::OnLoops),
+            ("before-lowering", _) => Ok(Place::BeforeLowering),
+            (_, Some(("before", pass))) => Ok(Place::Before(keelback_ir::intern(pass))),
+            (_, Some(("after", pass))) => Ok(Place::After(keelback_ir::intern(pass))),
+            _ => Err(format!(
+                "unknown place '{text}'; the places are before-typing, after-typing, on-loops, before-lowering, \
+                 before:PASS and after:PASS"
+            )),
+        }
+    }
 }
 
 /// Starts with all that Keelback has.
@@ -82,6 +104,10 @@ impl Compiler {
             let names = Separated(self.targets.iter().map(TargetDef::name));
             Diagnostic::plain(format!("unknown target '{name}'; the targets are {names}"))
         })
+    }
+
+    pub(crate) fn has_interpreted_passes(&self) -> bool {
+        self.passes.iter().any(|step| step.info().is_interpreted)
     }
 
     /// What [`CompilerBuilder::configure`] has made of the `T`.
@@ -172,7 +198,22 @@ impl CompilerBuilder {
                 return Err(Diagnostic::plain(format!("cannot place '{}': {why}", step.name())));
             }
         }
-        Ok(Compiler { dialects: Arc::new(dialects), passes, targets, shared })
+        Ok(Compiler { dialects: Arc::new(dialects), passes, targets, shared, has_loaded: false })
+    }
+
+    /// As [`Compiler::run_command`], for a program that can run Python. `load` adds the passes of the files of `--load`.
+    pub fn run_command_loading(
+        self,
+        arguments: Vec<OsString>,
+        load: impl FnOnce(Self, Vec<std::path::PathBuf>) -> Result<Self>,
+    ) -> u8 {
+        match load(self, cli::files_to_load(&arguments)).and_then(Self::build) {
+            Ok(compiler) => Compiler { has_loaded: true, ..compiler }.run_command(arguments),
+            Err(error) => {
+                eprint!("{}", error.render(false));
+                1
+            }
+        }
     }
 
     /// The whole command line, for a `main` to return.

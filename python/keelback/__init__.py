@@ -9,7 +9,7 @@ import importlib
 def __getattr__(name: str) -> object:
     if name == "__version__":
         return importlib.import_module("keelback._native").__version__
-    if name in ("algorithms", "config", "cuda", "errors", "extending", "opencl", "types"):
+    if name in ("algorithms", "config", "cuda", "errors", "extending", "ir", "opencl", "passes", "testing", "types"):
         return importlib.import_module(f"keelback.{name}")
     if name in ("guvectorize", "vectorize"):
         return getattr(importlib.import_module("keelback.cuda"), name)

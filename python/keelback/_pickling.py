@@ -12,6 +12,7 @@ import importlib
 import importlib.util
 import io
 import marshal
+import operator
 import os
 import pickle
 import sys
@@ -22,6 +23,7 @@ from typing import Any
 
 from keelback import _overloads
 from keelback.cuda.dispatcher import CUDADispatcher
+from keelback.passes import Pass
 
 # A kernel that arrives twice is one object, and the latest arrivals are kept, so a worker compiles each only once.
 _by_identity: weakref.WeakValueDictionary[str, CUDADispatcher] = weakref.WeakValueDictionary()
@@ -63,6 +65,23 @@ def fill_kernel(kernel: CUDADispatcher, state: tuple[bytes, bytes, list[object]]
     kernel.specialized = specialized
 
 
+def reduce_pass(own: Pass) -> tuple[Any, ...]:
+    """A pass travels by value too, unless it can be imported."""
+    pickler = _Pickler(file := io.BytesIO())
+    pickler.dump(own)
+    return load_pass, (importlib.util.MAGIC_NUMBER, file.getvalue(), pickler.outside)
+
+
+def load_pass(version: bytes, data: bytes, outside: list[object]) -> object:
+    if version != importlib.util.MAGIC_NUMBER:
+        raise pickle.UnpicklingError("the pass was pickled by another version of Python, whose bytecode differs")
+    return _Unpickler(data, outside).load()
+
+
+def import_function_of_pass(module: str, qualified_name: str) -> object:
+    return operator.attrgetter(qualified_name)(importlib.import_module(module)).function
+
+
 def new_function(code: bytes) -> FunctionType:
     loaded: CodeType = marshal.loads(code)
     return FunctionType(loaded, {"__builtins__": builtins}, closure=tuple(CellType() for _ in loaded.co_freevars))
@@ -91,11 +110,12 @@ def _globals_read(code: CodeType) -> Iterator[str]:
             yield from _globals_read(constant)
 
 
-def _is_importable(function: FunctionType) -> bool:
+def _imported_as(function: FunctionType) -> object:
+    """What another process would get by the function's name."""
     found: object = sys.modules.get(function.__module__) if function.__module__ != "__main__" else None
     for name in function.__qualname__.split("."):
         found = getattr(found, name, None)
-    return found is function
+    return found
 
 
 def _state_of(function: FunctionType) -> tuple[object, ...]:
@@ -128,7 +148,11 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, ModuleType):
             return importlib.import_module, (obj.__name__,)
-        if isinstance(obj, FunctionType) and not _is_importable(obj):
+        if isinstance(obj, Pass):
+            return object.__new__, (Pass,), vars(obj)
+        if isinstance(obj, FunctionType) and (found := _imported_as(obj)) is not obj:
+            if isinstance(found, Pass) and found.function is obj:
+                return import_function_of_pass, (obj.__module__, obj.__qualname__)
             return new_function, (marshal.dumps(obj.__code__),), _state_of(obj), None, None, fill_function
         return NotImplemented
 

@@ -10,6 +10,12 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+# The program may change its folder before its first kernel, or start processes in another.
+for _variable in ("KEELBACK_COMPILER", "KEELBACK_PASSES"):
+    if os.environ.get(_variable):
+        _files = os.environ[_variable].split(os.pathsep)
+        os.environ[_variable] = os.pathsep.join(os.path.abspath(it) if os.path.isfile(it) else it for it in _files)
+
 
 def _compute_capability(text: str) -> tuple[int, int]:
     major, minor = text.split(".")

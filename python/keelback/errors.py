@@ -107,6 +107,14 @@ class InternalError(NumbaError):
     """A fault in the compiler itself."""
 
 
+class PassError(InternalError):
+    """A pass in Python has raised an exception, which is this one's `__cause__`."""
+
+
+class IRError(NumbaError, ValueError, RuntimeError):
+    """IR is invalid, or a handle to it is used once its op is erased, with another module, or after its pass."""
+
+
 class NonexistentTargetError(InternalError): ...
 
 
@@ -205,6 +213,8 @@ def from_diagnostic(category: str | None, text: str, cause: BaseException | None
     aliases["ValueError"] = "InvalidValueError"
     named = aliases.get(category or "", category or "")
     classes: list[Any] = [globals().get(name) for name in (type(cause).__name__, named)]
+    if named == "PassError":
+        return PassError(text)
     return next((each for each in classes if isinstance(each, type) and issubclass(each, NumbaError)), TypingError)(
         text
     )

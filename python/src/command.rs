@@ -2,7 +2,11 @@
 
 use std::ffi::OsString;
 
+use keelback::Compiler;
+use keelback_ir::Diagnostic;
 use pyo3::prelude::*;
+
+use crate::passes;
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(run_command, module)?)
@@ -12,5 +16,11 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 #[pyfunction]
 fn run_command(py: Python<'_>, arguments: Vec<OsString>) -> PyResult<u8> {
     crate::link::search_python_path(py)?;
-    Ok(py.detach(|| keelback::Compiler::default().run_command(arguments)))
+    let load = |builder, files| {
+        Python::attach(|py| {
+            let unloaded = |error| Diagnostic::plain("cannot load the passes").with_note(passes::traceback(py, &error));
+            passes::add_to(builder, py, files, &[]).map_err(unloaded)
+        })
+    };
+    Ok(py.detach(|| Compiler::builder().run_command_loading(arguments, load)))
 }

@@ -9,11 +9,13 @@ mod config;
 mod device;
 mod errors;
 mod glibc;
+mod ir;
 mod jit;
 mod launch;
 mod link;
 mod live;
 mod memory;
+mod passes;
 mod raised;
 mod random;
 mod stream;
@@ -27,6 +29,10 @@ fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
     array::register(module)?;
     command::register(module)?;
     device::register(module)?;
+    // Their classes have short names, such as `Module` and `Context`, that others here have too.
+    let (for_ir, for_passes) = (PyModule::new(module.py(), "_ir")?, PyModule::new(module.py(), "_passes")?);
+    ir::register(&for_ir).and(module.add_submodule(&for_ir))?;
+    passes::register(&for_passes).and(module.add_submodule(&for_passes))?;
     jit::register(module)?;
     launch::register(module)?;
     link::register(module)?;

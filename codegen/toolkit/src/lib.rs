@@ -23,6 +23,11 @@ pub fn add_package_folder(folder: PathBuf) {
     }
 }
 
+/// Those that have been [added](add_package_folder).
+pub fn package_folders() -> Vec<PathBuf> {
+    PACKAGE_FOLDERS.lock().unwrap_or_else(PoisonError::into_inner).clone()
+}
+
 enum Installation {
     /// The root of a toolkit, or a prefix that one is installed under.
     Prefix(PathBuf),

@@ -15,6 +15,7 @@ mod run;
 mod watcher;
 
 use std::ffi::OsString;
+use std::path::PathBuf;
 
 use clap::{ColorChoice, CommandFactory, FromArgMatches, Parser, Subcommand};
 use keelback_ir::{Diagnostic, Result};
@@ -36,6 +37,9 @@ struct Cli {
     /// When to colour diagnostics and diffs
     #[arg(long, global = true, value_name = "WHEN", default_value = "auto", display_order = 900)]
     color: ColorChoice,
+    /// Add the passes of this Python file, each at its place and with its flag
+    #[arg(long, global = true, value_name = "PASSES.py", display_order = 899)]
+    load: Vec<PathBuf>,
 }
 
 #[derive(Subcommand)]
@@ -67,7 +71,8 @@ enum Command {
 pub(crate) fn run(compiler: &Compiler, arguments: Vec<OsString>) -> u8 {
     let command = Cli::command().mut_subcommand("opt", |opt| opt::add_pass_flags(opt, compiler));
     let program = arguments.first().and_then(|path| std::path::Path::new(path).file_name()?.to_str());
-    let program = program.unwrap_or("keelback").to_owned();
+    let loads = files_to_load(&arguments).into_iter().map(|file| format!(" --load {}", shell_word(&file)));
+    let program = program.unwrap_or("keelback").to_owned() + &loads.collect::<String>();
     let arguments = with_double_dashes(&command, arguments);
     let parsed =
         command.try_get_matches_from(arguments).and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)));
@@ -80,6 +85,9 @@ pub(crate) fn run(compiler: &Compiler, arguments: Vec<OsString>) -> u8 {
     };
     let console = Console::new(cli.color);
     let outcome = match cli.command {
+        _ if !cli.load.is_empty() && !compiler.has_loaded => usage(Err(Diagnostic::plain(
+            "--load runs Python, which only the `keelback` command of the Python package can",
+        ))),
         Command::Compile(arguments) => compile::run(compiler, &console, &arguments),
         Command::Run(arguments) => run::run(compiler, &console, &arguments),
         Command::Opt(arguments) => {
@@ -100,6 +108,25 @@ pub(crate) fn run(compiler: &Compiler, arguments: Vec<OsString>) -> u8 {
         console.report(&error);
     }
     if error.category() == Some(USAGE) { 2 } else { 1 }
+}
+
+/// They are needed before the arguments can be parsed, as their passes add flags.
+pub(crate) fn files_to_load(arguments: &[OsString]) -> Vec<PathBuf> {
+    let (mut words, mut files) = (arguments.iter().skip(1).take_while(|word| *word != "--"), vec![]);
+    while let Some(word) = words.next() {
+        match word.to_str().and_then(|word| word.strip_prefix("--load").or(word.strip_prefix("-load"))) {
+            Some("") => files.extend(words.next().map(PathBuf::from)),
+            Some(rest) => files.extend(rest.strip_prefix('=').map(PathBuf::from)),
+            None => {}
+        }
+    }
+    files
+}
+
+/// The file as a command that runs in any folder names it.
+fn shell_word(file: &std::path::Path) -> String {
+    let path = std::path::absolute(file).unwrap_or_else(|_| file.into());
+    format!("'{}'", path.display().to_string().replace('\'', "'\\''"))
 }
 
 /// LLVM's tools take `-cse` for `--cse`, and lit tests are full of that spelling.

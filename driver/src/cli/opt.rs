@@ -70,7 +70,7 @@ pub(super) fn add_pass_flags(mut command: Command, compiler: &Compiler) -> Comma
             let taken = command
                 .get_arguments()
                 .filter_map(Arg::get_long)
-                .chain(["help", "color"])
+                .chain(["help", "color", "load"])
                 .any(|long| long == info.name);
             if !taken {
                 let flag = Arg::new(flag_id(info.name)).long(info.name).help(info.summary()).help_heading(heading);

@@ -3,8 +3,9 @@
 use std::io::Write;
 use std::time::{Duration, Instant};
 
+use keelback_dialects::Const;
 use keelback_ir::text::print;
-use keelback_ir::{Diagnostic, Result, Severity};
+use keelback_ir::{Diagnostic, Loc, Result, Severity};
 use keelback_passes::{INTERNAL_ERROR, Instrument, OutsideStep};
 
 use super::console::{Console, write_output};
@@ -74,6 +75,11 @@ impl<'a> Watcher<'a> {
     pub(super) fn compile<T>(&mut self, input: &Input, job: impl Fn(&mut Compilation) -> Result<T>) -> Result<T> {
         let started = Instant::now();
         let loaded = input.load(self.compiler, &self.options)?;
+        let names_passes = loaded.entry.as_ref().and_then(|entry| entry.keyword("passes")) == Some(&Const::Ellipsis);
+        if names_passes && !self.compiler.has_interpreted_passes() {
+            let message = "the kernel's own passes do not run, as its file is only read; add them with --load";
+            self.diagnostics.push(Diagnostic::new(Severity::Warning, &Loc::UNKNOWN, message));
+        }
         if input.is_python() {
             let print = |style| print(&loaded.module, loaded.module.root(), style);
             let step = OutsideStep::new(FRONTEND, started.elapsed()).with_output("mlir", &print);

@@ -107,21 +107,24 @@ impl Generator {
         typed::resume(&self.compiler, module, &self.options)
     }
 
-    fn key_of(&self, compilation: &Compilation<'_>) -> CacheKey {
+    /// Nothing can tell all that a pass in Python depends on. So such passes always run, and the key is of what they make.
+    fn key_of(&self, compilation: &mut Compilation<'_>) -> keelback_ir::Result<CacheKey> {
+        compilation.advance_past_interpreted()?;
         let driver = (self.device.target() == Target::Cuda).then(|| cuda::driver_version().ok());
-        compilation.cache_key().with((self.device.info().compute_capability, driver, &self.jit, self.links.is_empty()))
+        Ok(compilation.cache_key().with((self.device.info().compute_capability, driver, &self.jit, self.links.is_empty())))
     }
 
     /// `None` if there is no cache.
     pub(super) fn is_cached(&self, module: Module) -> Option<bool> {
         let cache = self.cache.as_ref()?;
-        Some(cache.get(self.key_of(&self.resume(module).ok()?)).is_some())
+        Some(cache.get(self.key_of(&mut self.resume(module).ok()?).ok()?).is_some())
     }
 
     /// `module` is just past type inference. Any thread may call this.
     pub fn generate(&self, module: Module) -> Result<Generated, Failure> {
         let mut compilation = self.resume(module).map_err(Failure::Compiler)?;
-        let entry = self.cache.as_ref().map(|cache| (cache, self.key_of(&compilation)));
+        let key = self.cache.as_ref().map(|_| self.key_of(&mut compilation)).transpose().map_err(Failure::Compiler)?;
+        let entry = self.cache.as_ref().zip(key);
         let cached = entry.and_then(|(cache, key)| cache.get(key));
         let was_cached = cached.is_some();
         let artifact = cached.map_or_else(|| compilation.artifact(), Ok).map_err(Failure::Compiler)?;

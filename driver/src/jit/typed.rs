@@ -28,6 +28,8 @@ pub struct Typed {
     pub(super) settings: Settings,
     /// Whether it is linked with other code.
     is_linked: bool,
+    /// What the passes before typing said.
+    early_remarks: Vec<Diagnostic>,
     suits_any_block: OnceLock<bool>,
 }
 
@@ -41,14 +43,16 @@ impl Typed {
         target: &str,
     ) -> Result<(Typed, Vec<Diagnostic>)> {
         let options = settings.options(target);
-        let mut compilation = compiler.start(untyped.clone(), &options)?.resolver(resolver);
+        let first_options = Options { remarks: compiler.has_interpreted_passes(), ..options.clone() };
+        let mut compilation = compiler.start(untyped.clone(), &first_options)?.resolver(resolver);
         compilation.advance_past(INFER_TYPES)?;
-        let (warnings, module) = (compilation.take_diagnostics(), compilation.into_module());
+        let (early_remarks, warnings) = compilation.take_diagnostics().into_iter().partition(is_remark);
+        let module = compilation.into_module();
         let entry = kern::entry_function(&module).and_then(|entry| kern::signature(&module, entry));
         let signature = entry.expect("type inference keeps the entry").clone();
         let (compiler, suits_any_block) = (compiler.clone(), OnceLock::new());
         let typed =
-            Typed { compiler, untyped, module, options, signature, settings, is_linked: false, suits_any_block };
+            Typed { compiler, untyped, module, options, signature, settings, is_linked: false, early_remarks, suits_any_block };
         Ok((typed, warnings))
     }
 
@@ -73,13 +77,28 @@ impl Typed {
         }
     }
 
+    /// The general code at a stage up to `mlir`.
+    pub fn module_at(&self, stage: Stage, options: &Options, resolver: &mut dyn Resolver) -> Result<Module> {
+        let mut compilation = match stage < Stage::Typed {
+            true => self.compiler.start(self.untyped.clone(), options)?.resolver(resolver),
+            false => resume(&self.compiler, self.module.clone(), options)?,
+        };
+        compilation.advance_to(stage)?;
+        Ok(compilation.into_module())
+    }
+
+    /// Whether passes that are not Keelback's own are still to run, which may write what [`Typed::module`] only reads.
+    pub fn has_foreign_passes(&self) -> bool {
+        self.compiler.has_interpreted_passes()
+    }
+
     /// What the passes say of the general code, or of the variant for `facts`.
     pub fn remarks(&self, options: &Options, facts: Option<Facts>) -> Result<Vec<Diagnostic>> {
         let options = Options { remarks: true, ..options.clone() };
         let mut compilation = resume(&self.compiler, self.module.clone(), &options)?;
         facts.map_or(Ok(()), |facts| compilation.assume_facts(facts))?;
         compilation.advance_to(Stage::Mlir)?;
-        Ok(compilation.take_diagnostics().into_iter().filter(|each| each.severity() == Severity::Remark).collect())
+        Ok(self.early_remarks.iter().cloned().chain(compilation.take_diagnostics()).filter(is_remark).collect())
     }
 
     /// The most threads that `launch_bounds` allows in a block.
@@ -120,6 +139,10 @@ impl Typed {
         !module.find_all(module.root(), &kern::GRID_BARRIER).is_empty()
             || untyped.find_all(untyped.root(), &py::CONST).into_iter().any(names_group)
     }
+}
+
+fn is_remark(diagnostic: &Diagnostic) -> bool {
+    diagnostic.severity() == Severity::Remark
 }
 
 /// Goes on with a module that is just past type inference.

@@ -56,6 +56,10 @@ impl Interpreter<'_> {
                 Expr::Set(flags) if keyword.arg.as_deref() == Some("fastmath") => {
                     Value::tuple(self.items(&flags.elts)?)
                 }
+                // Passes are functions that only Python can run, so `...` stands for them.
+                value if keyword.arg.as_deref() == Some("passes") => {
+                    self.expression(value).unwrap_or(Value::Const(Const::Ellipsis))
+                }
                 value => self.expression(value)?,
             };
             match (&keyword.arg, value) {

@@ -23,6 +23,7 @@ impl Module {
             values_read: None,
             symbols: Default::default(),
             revision: 0,
+            generation: 0,
             resources: vec![],
         };
         let root = module.new_op(&crate::builtin::MODULE, Loc::UNKNOWN);

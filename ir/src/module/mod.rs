@@ -133,6 +133,7 @@ pub struct Module {
     /// Every op that has ever had each `sym_name`; look-ups skip the stale ones.
     symbols: FxHashMap<Arc<str>, SmallVec<[Op; 2]>>,
     pub(crate) revision: u64,
+    pub(crate) generation: u32,
     /// The `dialect_resources` of the file that it was read from, as text.
     pub(crate) resources: Vec<Arc<str>>,
 }
@@ -155,6 +156,11 @@ impl Module {
     /// A number that grows with every change.
     pub fn revision(&self) -> u64 {
         self.revision
+    }
+
+    /// A number that changes when a pass [replaces the whole module](crate::Event::ModuleReplaced), and with it all ids.
+    pub fn generation(&self) -> u32 {
+        self.generation
     }
 
     #[inline]
@@ -458,7 +464,7 @@ impl Module {
         branches.into_iter().flat_map(edges).collect()
     }
 
-    pub(crate) fn is_block_erased(&self, block: Block) -> bool {
+    pub fn is_block_erased(&self, block: Block) -> bool {
         self.blocks[block.index()].parent.is_none()
     }
 

@@ -4,7 +4,8 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::{Position, Rewriter};
-use crate::{Block, Op, Region, Value};
+use crate::module::NamedAttr;
+use crate::{Module, Block, Op, Region, Value};
 
 /// What stands for each value and block in a copy. Anything absent stands for itself.
 #[derive(Clone, Debug, Default)]
@@ -96,6 +97,46 @@ impl Rewriter<'_> {
         }
         self.position = position;
         copies
+    }
+
+    /// Inserts a copy of an op of another module, such as a function. It uses no value from outside itself.
+    pub fn import_op(&mut self, from: &Module, op: Op) -> Op {
+        let (position, loc, mut mapping, mut copies) = (self.position, self.loc.clone(), Mapping::default(), vec![]);
+        self.import_without_operands(from, op, &mut mapping, &mut copies);
+        for &(op, copy) in &copies {
+            self.set_operands(copy, &mapping.values(from.operands(op)));
+            for (edge, &block) in from.successors(op).iter().enumerate() {
+                self.set_successor(copy, edge, mapping.block(block), &mapping.values(from.successor_arguments(op, edge)));
+            }
+        }
+        self.use_loc(loc).set_position(position);
+        copies[0].1
+    }
+
+    fn import_without_operands(&mut self, from: &Module, op: Op, mapping: &mut Mapping, copies: &mut Vec<(Op, Op)>) {
+        let mut builder = self.use_loc(from.loc(op).clone()).build(from.def(op)).results(from.types(from.results(op)));
+        for NamedAttr { name, value, property } in from.ops[op.index()].attrs.iter().cloned() {
+            builder = if property { builder.property(name, value) } else { builder.attr(name, value) };
+        }
+        let edges = from.successors(op).iter().map(|&block| mapping.block(block));
+        let copy = edges.fold(builder, |builder, block| builder.successor(block, &[])).regions(from.regions(op).len()).create();
+        copies.push((op, copy));
+        let mut values = Vec::from_iter(from.results(op).iter().copied().zip(self.results(copy).to_vec()));
+        for (&region, new_region) in from.regions(op).iter().zip(self.regions(copy).to_vec()) {
+            for block in from.blocks(region) {
+                let new = self.append_block(new_region, &from.types(from.arguments(block)));
+                from.block_name(block).inspect(|name| self.set_block_name(new, name));
+                values.extend(from.arguments(block).iter().copied().zip(self.arguments(new).to_vec()));
+                mapping.map_block(block, new);
+            }
+            for (block, inner) in from.blocks(region).flat_map(|block| from.ops(block).map(move |inner| (block, inner))) {
+                self.at_end(mapping.block(block)).import_without_operands(from, inner, mapping, copies);
+            }
+        }
+        for (old, new) in values {
+            from.name(old).inspect(|name| self.set_name(new, name));
+            mapping.map_value(old, new);
+        }
     }
 
     fn map_copied(&mut self, old: Value, new: Value, mapping: &mut Mapping) {

@@ -236,6 +236,7 @@ impl<'m> Rewriter<'m> {
     /// Puts another module in place of this one, for a pass that works outside this IR.
     pub fn replace_module(&mut self, mut module: Module) {
         module.revision = module.revision.max(self.module.revision);
+        module.generation = self.module.generation + 1;
         (self.position, self.first_fresh_value) = (Position::End(module.body()), module.values.len());
         *self.module = module;
         self.notify(Event::ModuleReplaced);

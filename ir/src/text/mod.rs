@@ -18,7 +18,7 @@ pub(crate) use format::Element;
 pub use graphviz::graphviz;
 pub use metadata::metadata_string;
 pub use op_parser::{Argument, OpParser};
-pub use parser::{MAX_NESTING, ParseOptions, UNKNOWN_SYNTAX, parse};
+pub use parser::{MAX_NESTING, ParseOptions, UNKNOWN_SYNTAX, parse, parse_attribute};
 pub use printer::print_with_offsets;
 pub use printer::{PrintOptions, Printer, print};
 

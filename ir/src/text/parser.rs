@@ -43,23 +43,7 @@ impl ParseOptions {
 /// Parses and verifies a module. Text that is not one `module` is put inside one.
 pub fn parse(source: &Arc<Source>, registry: &Arc<Registry>, options: &ParseOptions) -> Result<Module> {
     let range = options.range.clone().unwrap_or(0..source.text().unwrap_or_default().len());
-    let mut parser = Parser {
-        cursor: Cursor::new(source, range),
-        options,
-        module: Module::new(registry.clone()),
-        scopes: vec![ValueScope::default()],
-        spare_scope: ValueScope::default(),
-        blocks: vec![],
-        aliases: FxHashMap::default(),
-        looked_ahead: false,
-        alias_bytes: 0,
-        files: FxHashMap::default(),
-        relocated: vec![],
-        carried_name: None,
-        opaque_type: None,
-        in_container: false,
-        depth: 0,
-    };
+    let mut parser = new_parser(source, range, registry, options);
     parser.top_level()?;
     let Parser { mut module, relocated, .. } = parser;
     module.values_read = Some(module.values.len());
@@ -80,6 +64,34 @@ pub fn parse(source: &Arc<Source>, registry: &Arc<Registry>, options: &ParseOpti
         module.ops[op.index()].loc = loc;
     }
     Ok(module)
+}
+
+/// Parses one attribute or type. Those of unknown dialects are kept as opaque ones.
+pub fn parse_attribute(text: &str, registry: &Arc<Registry>) -> Result<crate::Attr> {
+    let (source, options) = (Source::new("<attribute>", text), ParseOptions::default().allow_unregistered(true));
+    let mut parser = new_parser(&source, 0..text.len(), registry, &options);
+    let attr = parser.contained(Parser::attr)?;
+    if parser.cursor.byte().is_none() { Ok(attr) } else { Err(parser.cursor.expected("the end of the attribute")) }
+}
+
+fn new_parser<'s>(source: &'s Arc<Source>, range: Range<usize>, registry: &Arc<Registry>, options: &'s ParseOptions) -> Parser<'s> {
+    Parser {
+        cursor: Cursor::new(source, range),
+        options,
+        module: Module::new(registry.clone()),
+        scopes: vec![ValueScope::default()],
+        spare_scope: ValueScope::default(),
+        blocks: vec![],
+        aliases: FxHashMap::default(),
+        looked_ahead: false,
+        alias_bytes: 0,
+        files: FxHashMap::default(),
+        relocated: vec![],
+        carried_name: None,
+        opaque_type: None,
+        in_container: false,
+        depth: 0,
+    }
 }
 
 /// An open dialect declares only the uses of an op that we make, so any other use is as unknown as its other ops are.

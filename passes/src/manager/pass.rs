@@ -43,11 +43,19 @@ pub struct PassInfo {
     pub doc: &'static str,
     pub anchor: Anchor,
     pub options: &'static [OptionInfo],
+    /// Whether its code is no part of the compiler's build, as for a pass in Python. The verifier then always runs after
+    /// it, and the disk cache saves only the work that follows it.
+    pub is_interpreted: bool,
 }
 
 impl PassInfo {
     pub const fn new(name: &'static str, doc: &'static str, anchor: Anchor, options: &'static [OptionInfo]) -> Self {
-        PassInfo { name, doc: doc.trim_ascii(), anchor, options }
+        PassInfo { name, doc: doc.trim_ascii(), anchor, options, is_interpreted: false }
+    }
+
+    #[must_use]
+    pub const fn interpreted(self) -> Self {
+        PassInfo { is_interpreted: true, ..self }
     }
 
     /// The first sentence of the doc.

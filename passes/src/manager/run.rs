@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use keelback_ir::{Diagnostic, Module, Op, Result, Rewriter, Traits, verify};
 
-use super::instrument::Relay;
+use super::instrument::{Instruments, Relay};
 use super::panics::{self, Panic};
 use super::pipeline::PipelineItem;
 use super::{Anchor, Context, Instrument, PassRun, Pipeline, Services, Step};
@@ -25,20 +25,31 @@ impl Pipeline {
         let instruments = RefCell::new(instruments);
         let (root, mut relay) = (module.root(), Relay(&instruments));
         let mut ir = if listens { Rewriter::new(module).with_listener(&mut relay) } else { Rewriter::new(module) };
-        let mut cx = Context {
-            target: services.target,
-            resolver: services.resolver.as_mut().map(|resolver| &mut **resolver as _),
-            front: services.front,
-            shared: &services.shared,
-            verify_each: services.verify_each,
-            remarks: services.remarks,
-            diagnostics: &mut services.diagnostics,
-            instruments: &instruments,
+        services.context(&instruments).run(&mut ir, root, self)
+    }
+}
+
+impl Services<'_> {
+    /// Gives `work` a context outside any pass, to ask for analyses.
+    pub fn with_context<T>(&mut self, work: impl FnOnce(&mut Context) -> T) -> T {
+        let none: &mut [&mut dyn Instrument] = &mut [];
+        work(&mut self.context(&RefCell::new(none)))
+    }
+
+    fn context<'c>(&'c mut self, instruments: &'c dyn Instruments) -> Context<'c> {
+        Context {
+            target: self.target,
+            resolver: self.resolver.as_mut().map(|resolver| &mut **resolver as _),
+            front: self.front,
+            shared: &self.shared,
+            verify_each: self.verify_each,
+            remarks: self.remarks,
+            diagnostics: &mut self.diagnostics,
+            instruments,
             analyses: Default::default(),
             depth: 0,
             preserved: vec![],
-        };
-        cx.run(&mut ir, root, self)
+        }
     }
 }
 
@@ -97,7 +108,7 @@ impl Context<'_> {
         }
 
         let outcome = outcome.unwrap_or_else(|panic| Err(panicked(ir, current, info.name, panic))).and_then(|()| {
-            let checked = if self.verify_each && run.changed { verify(ir, run.op) } else { Ok(()) };
+            let checked = if (self.verify_each || info.is_interpreted) && run.changed { verify(ir, run.op) } else { Ok(()) };
             checked.map_err(|error| {
                 error.with_note(format!("pass '{}' left the IR invalid", info.name)).with_category(INTERNAL_ERROR)
             })

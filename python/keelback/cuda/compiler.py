@@ -5,6 +5,7 @@ from typing import Any
 from keelback import _native, config
 from keelback.cuda.cudadrv import devices
 from keelback.cuda.decorators import checked_options, python_function
+from keelback.cuda.dispatcher import pass_options
 
 
 def compile(
@@ -24,6 +25,7 @@ def compile(
     *,
     fma: bool = True,
     warn_float64: bool = False,
+    passes: Any = (),
 ) -> tuple[Any, Any]:
     """Returns PTX text or LTO-IR bytes, and the result type: by default, of a device function that C can call."""
     if abi not in ("numba", "c"):
@@ -39,6 +41,7 @@ def compile(
     function = python_function(pyfunc)
     options = checked_options(debug, opt, lineinfo, launch_bounds)
     options |= {"fastmath": fastmath, "fma": fma, "warn_float64": warn_float64, "forceinline": forceinline}
+    options |= pass_options(passes)
     name = (abi_info or {}).get("abi_name", function.__name__ if abi == "c" else None)
     if isinstance(cc, int | float | str):
         raise TypeError(f"cc must be a pair such as (9, 0), not {cc!r}")
@@ -59,7 +62,7 @@ def compile_ptx(
     abi_info: dict[str, str] | None = None,
     forceinline: bool = False,
     launch_bounds: Any = None,
-    **options: bool,
+    **options: Any,
 ) -> tuple[str, Any]:
     """As `compile`, but by default of a kernel, whose parameters are laid out as Numba's are."""
     return compile(

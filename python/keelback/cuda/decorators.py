@@ -5,11 +5,14 @@ import os
 import warnings
 from collections.abc import Callable, Iterable
 from types import FunctionType
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 from keelback import _native, config, errors
 from keelback.cuda.cudadrv.linkable_code import LinkableCode
-from keelback.cuda.dispatcher import CUDADispatcher
+from keelback.cuda.dispatcher import CUDADispatcher, pass_options
+
+if TYPE_CHECKING:
+    from keelback.passes import Pass
 
 # Options of Numba's other decorators, which programs pass along, and which mean nothing for a kernel.
 _IGNORED = {"nopython", "nogil", "error_model", "parallel", "forceobj", "no_cpython_wrapper", "no_cfunc_wrapper"}
@@ -72,6 +75,7 @@ def jit(
     fma: bool = True,
     warn_float64: bool = False,
     boundscheck: bool | None = False,
+    passes: "Iterable[Pass]" = (),
     **others: Any,
 ) -> Any:
     """Makes a kernel of a function, or with `device=True` a function that only kernels call.
@@ -103,6 +107,7 @@ def jit(
         "warn_float64": warn_float64,
         "boundscheck": bool(boundscheck),
     }
+    options |= pass_options(passes)
     is_signature = isinstance(func_or_sig, str | tuple) or hasattr(func_or_sig, "return_type")
     signatures = [func_or_sig] if is_signature else func_or_sig if isinstance(func_or_sig, list) else None
 

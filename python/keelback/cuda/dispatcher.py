@@ -3,7 +3,7 @@
 import collections
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 
 from keelback import _native, errors
@@ -13,6 +13,17 @@ from keelback.cuda.cudadrv import devices
 
 if TYPE_CHECKING:
     from keelback.cuda.explorer import Page
+    from keelback.ir import Module
+    from keelback.passes import Pass
+
+
+def pass_options(passes: "Iterable[Pass] | None") -> "dict[str, tuple[Pass, ...]]":
+    """The entry of `targetoptions` for a kernel's own passes. With none, nothing is imported."""
+    if not passes:
+        return {}
+    from keelback.passes import checked
+
+    return {"passes": checked(passes)}
 
 
 class CacheStats(NamedTuple):
@@ -104,6 +115,21 @@ class CUDADispatcher(_native.Dispatcher):
             self.specializations[key] = special
         return self.specializations[key]
 
+    @property
+    def passes(self) -> "tuple[Pass, ...]":
+        passes: Any = self.targetoptions.get("passes", ())
+        return tuple(passes)
+
+    def with_passes(self, passes: "Iterable[Pass]") -> "CUDADispatcher":
+        """A kernel of the same function, options and declared signatures, with these passes in place of its own."""
+        options = {name: value for name, value in self.targetoptions.items() if name != "passes"}
+        other = type(self)(self.py_func, options | pass_options(passes))
+        for signature in self.declared_signatures:
+            other._declare(signature)
+        other.disable_compile(bool(self.declared_signatures))
+        other.specialized = self.specialized
+        return other
+
     def call(self, args: tuple[object, ...], griddim: Any, blockdim: Any, stream: Any, sharedmem: int) -> None:
         self.configure(griddim, blockdim, stream, sharedmem)(*args)
 
@@ -143,6 +169,10 @@ class CUDADispatcher(_native.Dispatcher):
         if not compiled:
             raise ValueError(f"{self.py_func.__name__} has not been compiled yet; launch it, or give a signature")
         return compiled[-1]
+
+    def module(self, stage: str = "typed", signature: object = None, target: str | None = None) -> "Module":
+        """A copy of the IR at `py`, `ssa`, `typed`, `loops` or `mlir`, for a signature or else the newest one."""
+        return self._one(signature).module(stage, target)
 
     def explore(self, signature: object = None, target: str = "cuda") -> "Page":
         """The source and the code after every pass, as a page that a notebook shows. It takes the newest signature."""

@@ -107,7 +107,7 @@ fn write_file(path: &Path, text: &str) -> PyResult<()> {
     Ok(std::fs::write(path, text).map_err(named)?)
 }
 
-fn options_for(py: Python<'_>, typed: &Typed, target: &str) -> PyResult<keelback::Options> {
+pub(super) fn options_for(py: Python<'_>, typed: &Typed, target: &str) -> PyResult<keelback::Options> {
     typed.compiler.target(target).map_err(|error| PyValueError::new_err(error.message().to_owned()))?;
     Ok(typed.options_for(target, super::generate::arch_of(py, device::current(py)?)?))
 }

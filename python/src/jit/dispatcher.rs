@@ -94,7 +94,7 @@ impl Dispatcher {
             true => Self::specialization(this, &signature)?,
             false => Self::undeclared(this, &own)?,
         };
-        let written = writes::check(&specialization.get().typed.module, &values, &own.arguments);
+        let written = writes::check(&specialization.get().typed, &values, &own.arguments);
         Ok(Arc::new(Route {
             keys: given.keys[..].into(),
             classes: given.classes.iter().map(|class| class.clone().unbind()).collect(),

@@ -9,7 +9,7 @@ mod generate;
 mod given;
 pub(crate) mod overloads;
 mod specialization;
-mod typing;
+pub(crate) mod typing;
 mod variants;
 mod writes;
 

@@ -15,6 +15,7 @@ use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 use super::variants::Chooser;
 use super::{generate, typing};
 use crate::errors::waiting;
+use crate::ir::module::PyIrModule;
 use crate::launch::PyCodeModule;
 use crate::live::Live;
 use crate::raised::Wording;
@@ -258,6 +259,18 @@ impl Specialization {
             if cuda || matches!(stage, "ptx" | "nvvm" | "ltoir") { "cuda" } else { &self.typed.options.target };
         let arch = cc.map_or_else(|| generate::arch_of(py, device::current(py)?), |cc| generate::arch_for(py, cc))?;
         emit(py, &self.typed, stage.parse().map_err(PyValueError::new_err)?, target, arch)
+    }
+
+    /// A copy of the general code at a stage up to `mlir`, for its own target unless another is named.
+    #[pyo3(signature = (stage, target=None))]
+    fn module(&self, py: Python<'_>, stage: &str, target: Option<&str>) -> PyResult<PyIrModule> {
+        let stage: Stage = stage.parse().map_err(PyValueError::new_err)?;
+        if stage > Stage::Mlir {
+            return Err(PyValueError::new_err(format!("stage '{stage}' is no module; `inspect_ir` gives its text")));
+        }
+        let options = super::debug::options_for(py, &self.typed, target.unwrap_or(&self.typed.options.target))?;
+        let module = py.detach(|| self.typed.module_at(stage, &options, &mut Live::new()));
+        PyIrModule::new(module.map_err(|error| typing::exception(py, &error, None))?, &options.target)
     }
 
     fn inspect_llvm<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {

@@ -1,8 +1,5 @@
 //! From a Python function to typed IR: the half of compiling that asks the interpreter questions.
 
-use std::sync::{Arc, LazyLock};
-
-use keelback::Compiler;
 use keelback::jit::{Role, Settings, Typed};
 use keelback_dialects::Signature;
 use keelback_ir::{Diagnostic, Module, Rewriter, Severity};
@@ -13,8 +10,7 @@ use pyo3::types::{PyDict, PyList};
 use super::callee::function_options;
 use crate::errors;
 use crate::live::Live;
-
-static COMPILER: LazyLock<Arc<Compiler>> = LazyLock::new(Arc::default);
+use crate::passes::{self, BUILT_IN};
 
 /// The Python objects that a typed function depends on.
 pub(super) struct Reached<'py> {
@@ -43,6 +39,10 @@ fn settings_of(keywords: &Bound<'_, PyDict>) -> PyResult<Settings> {
     })
 }
 
+fn own_passes<'py>(keywords: &Bound<'py, PyDict>) -> PyResult<Vec<Bound<'py, PyAny>>> {
+    keywords.get_item("passes")?.map_or(Ok(vec![]), |passes| passes.extract())
+}
+
 /// The function at stage `py`, marked as the entry, with the resolver that knows its names.
 pub(super) fn translate(
     function: &Bound<'_, PyAny>,
@@ -50,7 +50,7 @@ pub(super) fn translate(
     signature: &Signature,
     role: Role,
 ) -> PyResult<(Module, Live)> {
-    let (py, mut live, mut module) = (function.py(), Live::new(), Module::new(COMPILER.dialects().clone()));
+    let (py, mut live, mut module) = (function.py(), Live::new(), Module::new(BUILT_IN.dialects().clone()));
     let mut rewriter = Rewriter::new(&mut module);
     let entry = live.translate(py, &mut rewriter, function, function_options(keywords)?);
     let entry = entry.map_err(|error| exception(py, &error, live.take_error()))?;
@@ -72,8 +72,9 @@ pub(super) fn infer<'py>(
     if settings.is_for_debugger() {
         warn_without_source(function)?;
     }
+    let compiler = passes::compiler_with(py, &own_passes(keywords)?)?;
     let (untyped, mut live) = translate(function, keywords, signature, role)?;
-    let inferred = py.detach(|| Typed::infer(&COMPILER, untyped, &mut live, settings, target));
+    let inferred = py.detach(|| Typed::infer(&compiler, untyped, &mut live, settings, target));
     let (typed, warnings) = inferred.map_err(|error| exception(py, &error, live.take_error()))?;
     warn(py, &warnings)?;
     let reached = Reached::new(function, keywords, &live)?;
@@ -89,6 +90,18 @@ fn warn_without_source(function: &Bound<'_, PyAny>) -> PyResult<()> {
     errors::warn(py, "NumbaDebugInfoWarning", &message)
 }
 
+/// A callee is inlined before most passes run, so it has no pipeline of its own.
+fn warn_of_unused_passes(callee: &Bound<'_, PyAny>, its_keywords: &Bound<'_, PyDict>, keywords: &Bound<'_, PyDict>) -> PyResult<()> {
+    for pass in own_passes(its_keywords)? {
+        if !own_passes(keywords)?.iter().any(|own| own.is(&pass)) {
+            let (pass, callee) = (pass.getattr("name")?, callee.getattr("__name__")?);
+            let message = format!("pass '{pass}' of '{callee}' does not run when a kernel calls it; give it to the kernel");
+            errors::warn(its_keywords.py(), "NumbaWarning", &message)?;
+        }
+    }
+    Ok(())
+}
+
 impl<'py> Reached<'py> {
     fn new(function: &Bound<'py, PyAny>, keywords: &Bound<'py, PyDict>, live: &Live) -> PyResult<Self> {
         let py = function.py();
@@ -99,6 +112,7 @@ impl<'py> Reached<'py> {
             if let Some(options) = callee.getattr_opt("targetoptions")? {
                 let options = options.cast::<PyDict>()?;
                 lists.push(options.get_item("link")?);
+                warn_of_unused_passes(callee, options, keywords)?;
                 cooperative |= options.get_item("use_cooperative")?.map_or(Ok(false), |flag| flag.is_truthy())?;
             }
             if let Some(function) = callee.getattr_opt("py_func")? {
@@ -117,19 +131,23 @@ impl<'py> Reached<'py> {
 }
 
 /// A compile error as a Python exception, with the underlined source. `cause` is what Python code raised, if any did.
-pub(super) fn exception(py: Python<'_>, error: &Diagnostic, cause: Option<PyErr>) -> PyErr {
+pub(crate) fn exception(py: Python<'_>, error: &Diagnostic, cause: Option<PyErr>) -> PyErr {
+    let (category, cause) = match passes::take_raised(error) {
+        Some(raised) => (Some("PassError"), Some(raised)),
+        None => (error.category(), cause),
+    };
     if let Some(cause) = cause.as_ref().filter(|cause| !cause.is_instance_of::<PyException>(py)) {
         return cause.clone_ref(py);
     }
     let text = error.to_string();
     let text = text.strip_prefix("error: ").unwrap_or(&text);
     let raised =
-        errors::exception(py, "from_diagnostic", (error.category(), text, cause.as_ref().map(|it| it.value(py))));
+        errors::exception(py, "from_diagnostic", (category, text, cause.as_ref().map(|it| it.value(py))));
     raised.set_cause(py, cause);
     raised
 }
 
-pub(super) fn warn(py: Python<'_>, diagnostics: &[Diagnostic]) -> PyResult<()> {
+pub(crate) fn warn(py: Python<'_>, diagnostics: &[Diagnostic]) -> PyResult<()> {
     diagnostics.iter().filter(|each| each.severity() == Severity::Warning).try_for_each(|warning| {
         let text = warning.to_string();
         let class = warning.category().filter(|it| *it == "NumbaWarning").unwrap_or("NumbaPerformanceWarning");

@@ -7,7 +7,7 @@ use pyo3::sync::PyOnceLock;
 use pyo3::types::PyDict;
 
 use super::generate;
-use crate::errors::OrRaise;
+use crate::errors::{self, OrRaise};
 
 /// The variants of one signature on one device.
 pub(super) struct Chooser {
@@ -54,6 +54,9 @@ impl Chooser {
             Found::Unknown => {
                 let variant = py.detach(|| self.variants.update(config, slots));
                 self.variants.take_generated().iter().try_for_each(made)?;
+                if let Some(error) = self.variants.take_hot_error() {
+                    errors::warn(py, "NumbaWarning", &format!("the kernel goes on without its hot variant\n{error}"))?;
+                }
                 variant.map_err(|failure| generate::exception(py, failure))
             }
         }

@@ -1,15 +1,15 @@
 //! Which arrays of a launch its kernel may write.
 
-use keelback::jit::Write;
+use keelback::jit::{Typed, Write};
 use keelback_dialects::Ty;
-use keelback_ir::{Diagnostic, Module};
+use keelback_ir::Diagnostic;
 
 use super::given;
 
 /// For each array and record among a launch's arguments, whether the kernel may write it. One that is read-only and
 /// that it does write is an error. The values must fit the `parameters`.
-pub(super) fn check(module: &Module, values: &[given::Value], parameters: &[Ty]) -> Result<Vec<bool>, Diagnostic> {
-    let (mut written, mut position) = (vec![], 0);
+pub(super) fn check(typed: &Typed, values: &[given::Value], parameters: &[Ty]) -> Result<Vec<bool>, Diagnostic> {
+    let (module, mut written, mut position) = (&typed.module, vec![], 0);
     for (number, (value, ty)) in (1..).zip(values.iter().zip(parameters)) {
         let mut arrays = vec![];
         find_arrays(value, ty, position, &mut arrays);
@@ -20,7 +20,8 @@ pub(super) fn check(module: &Module, values: &[given::Value], parameters: &[Ty])
                     let message = format!("cannot modify a readonly array: argument {number} is read-only");
                     return Err(Diagnostic::error(module.loc(op), message).with_note(note).with_category("TypeError"));
                 }
-                write => written.push(!matches!(write, Write::None)),
+                Write::None => written.push(array.write_refusal.is_none() && typed.has_foreign_passes()),
+                _ => written.push(true),
             }
         }
     }

@@ -12,6 +12,6 @@ mod strided_copy;
 pub use api::driver_version;
 pub use device::Gpu;
 pub(crate) use device::devices;
-pub use keelback_toolkit::add_package_folder;
+pub use keelback_toolkit::{add_package_folder, package_folders};
 pub use link::{Input, InputKind, Linked, link, link_to_ptx};
 pub use nvrtc::{CompiledSource, SourceOptions, compile_source, nvrtc_version};

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use background::wait_for_hot_variants;
 use keelback_dialects::kern;
-use keelback_ir::{Module, Rewriter};
+use keelback_ir::{Diagnostic, Module, Rewriter};
 use keelback_passes::analysis::Facts;
 use keelback_passes::analysis::cost::LoopProfile;
 use keelback_runtime::{Device, LaunchConfig, Target};
@@ -148,6 +148,19 @@ pub struct Variants {
 struct Delivery {
     has_come: AtomicBool,
     compiled: Mutex<Option<Compiled>>,
+    /// Why a pass failed on the other thread, until it is taken.
+    error: Mutex<Option<Diagnostic>>,
+}
+
+impl Delivery {
+    /// A device may refuse a hot variant, but a pass that fails on one has a fault that its author must hear of.
+    fn note(&self, failure: Failure) {
+        if let Failure::Compiler(error) = failure
+            && error.category() == Some(keelback_passes::INTERNAL_ERROR)
+        {
+            *self.error.lock().unwrap_or_else(PoisonError::into_inner) = Some(error);
+        }
+    }
 }
 
 impl Variants {
@@ -250,7 +263,8 @@ impl Variants {
                 let (facts, module) = (self.hot_facts(&mut tried, config, slots), self.module.clone());
                 let (generator, delivery) = (self.generator.clone(), self.delivery.clone());
                 background::spawn(move || {
-                    let compiled = compile(module, facts, |module| generator.generate_for_later(module)).ok();
+                    let compiled = compile(module, facts, |module| generator.generate_for_later(module));
+                    let compiled = compiled.map_err(|failure| delivery.note(failure)).ok();
                     *delivery.compiled.lock().unwrap_or_else(PoisonError::into_inner) = compiled;
                     delivery.has_come.store(true, Ordering::Release);
                 });
@@ -277,7 +291,7 @@ impl Variants {
         let facts = self.hot_facts(tried, config, slots);
         self.fuel.store(HOT_THREADS << 3, Ordering::Relaxed);
         // The rough variant serves if the hot one cannot be had, and reports any error that is the kernel's.
-        let Ok(hot) = self.compile(facts) else { return Ok(()) };
+        let Ok(hot) = self.compile(facts).map_err(|failure| self.delivery.note(failure)) else { return Ok(()) };
         let Ok(hot) = self.load(hot) else { return Ok(()) };
         if hot.local_bytes() > 0 {
             self.add_rough(launch)?;
@@ -330,6 +344,11 @@ impl Variants {
     /// What launches have waited for since the last call, so that its warnings can be given.
     pub fn take_generated(&self) -> Vec<Generated> {
         std::mem::take(&mut self.generated.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// The error of a pass, if one has cost the kernel a hot variant since the last call.
+    pub fn take_hot_error(&self) -> Option<Diagnostic> {
+        self.delivery.error.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 
     fn load(&self, (facts, generated, compile_time): Compiled) -> keelback_runtime::Result<Variant> {
