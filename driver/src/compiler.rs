@@ -18,7 +18,9 @@ pub struct Compiler {
     dialects: Arc<Registry>,
     passes: PassRegistry,
     targets: Vec<TargetDef>,
-    pub(crate) shared: Vec<Box<dyn Any + Send + Sync>>,
+    pub(crate) shared: Arc<[Box<dyn Any + Send + Sync>]>,
+    /// What was given to [`CompilerBuilder::place`] and [`CompilerBuilder::require`], and whether it is required.
+    pub(crate) placed: Vec<(Step, Place, bool)>,
     /// Whether the files of `--load` have had their say.
     pub(crate) has_loaded: bool,
 }
@@ -39,6 +41,19 @@ pub enum Place {
     Before(&'static str),
     /// After the first run of the pass of this name, on the targets that run it.
     After(&'static str),
+}
+
+impl std::fmt::Display for Place {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Place::BeforeTyping => f.write_str("before-typing"),
+            Place::AfterTyping => f.write_str("after-typing"),
+            Place::OnLoops => f.write_str("on-loops"),
+            Place::BeforeLowering => f.write_str("before-lowering"),
+            Place::Before(pass) => write!(f, "before:{pass}"),
+            Place::After(pass) => write!(f, "after:{pass}"),
+        }
+    }
 }
 
 /// Reads `before-typing`, `after-typing`, `on-loops`, `before-lowering`, `before:PASS` or `after:PASS`.
@@ -104,6 +119,37 @@ impl Compiler {
             let names = Separated(self.targets.iter().map(TargetDef::name));
             Diagnostic::plain(format!("unknown target '{name}'; the targets are {names}"))
         })
+    }
+
+    /// The same compiler, with more passes in its pipelines.
+    pub(crate) fn with_placed(&self, placed: Vec<(Step, Place, bool)>) -> Result<Compiler> {
+        let (mut passes, mut targets) = (self.passes.clone(), self.targets.clone());
+        let placed = [self.placed.clone(), placed].concat();
+        for (number, (step, place, required)) in placed.iter().enumerate().skip(self.placed.len()) {
+            passes.add(step.clone());
+            let peers: Vec<_> =
+                placed[..number].iter().filter(|peer| peer.1 == *place).map(|peer| peer.0.name()).collect();
+            let mut found = false;
+            for target in &mut targets {
+                if let Some((position, beside)) = position(&target.rows, *place, &peers) {
+                    let row = Row { step: step.clone(), required: *required, ..target.rows[beside].clone() };
+                    let raising = target.rows.iter_mut().find(|it| it.step.name() == RAISE_LOOPS);
+                    raising
+                        .filter(|_| *required && row.stage == Stage::Loops)
+                        .into_iter()
+                        .for_each(|it| it.required = true);
+                    target.rows.insert(position, row);
+                    found = true;
+                }
+            }
+            if let (false, Place::Before(name) | Place::After(name)) = (found, place) {
+                let why = passes
+                    .get(name)
+                    .map_or_else(|error| error.message().to_owned(), |_| format!("no pipeline runs '{name}'"));
+                return Err(Diagnostic::plain(format!("cannot place '{}': {why}", step.name())));
+            }
+        }
+        Ok(Compiler { dialects: self.dialects.clone(), passes, targets, shared: self.shared.clone(), placed, ..*self })
     }
 
     pub(crate) fn has_interpreted_passes(&self) -> bool {
@@ -173,32 +219,9 @@ impl CompilerBuilder {
 
     /// Fails if a [`Place`] names a pass that no pipeline has.
     pub fn build(self) -> Result<Compiler> {
-        let CompilerBuilder { dialects, mut passes, mut targets, shared, placed } = self;
-        for (number, (step, place, required)) in placed.iter().enumerate() {
-            passes.add(step.clone());
-            let peers: Vec<_> =
-                placed[..number].iter().filter(|peer| peer.1 == *place).map(|peer| peer.0.name()).collect();
-            let mut found = false;
-            for target in &mut targets {
-                if let Some((position, beside)) = position(&target.rows, *place, &peers) {
-                    let row = Row { step: step.clone(), required: *required, ..target.rows[beside].clone() };
-                    let raising = target.rows.iter_mut().find(|it| it.step.name() == RAISE_LOOPS);
-                    raising
-                        .filter(|_| *required && row.stage == Stage::Loops)
-                        .into_iter()
-                        .for_each(|it| it.required = true);
-                    target.rows.insert(position, row);
-                    found = true;
-                }
-            }
-            if let (false, Place::Before(name) | Place::After(name)) = (found, place) {
-                let why = passes
-                    .get(name)
-                    .map_or_else(|error| error.message().to_owned(), |_| format!("no pipeline runs '{name}'"));
-                return Err(Diagnostic::plain(format!("cannot place '{}': {why}", step.name())));
-            }
-        }
-        Ok(Compiler { dialects: Arc::new(dialects), passes, targets, shared, has_loaded: false })
+        let CompilerBuilder { dialects, passes, targets, shared, placed } = self;
+        let (dialects, shared) = (Arc::new(dialects), shared.into());
+        Compiler { dialects, passes, targets, shared, placed: vec![], has_loaded: false }.with_placed(placed)
     }
 
     /// As [`Compiler::run_command`], for a program that can run Python. `load` adds the passes of the files of `--load`.

@@ -66,6 +66,8 @@ enum Command {
     Dialects,
     /// Show what was found of the driver, the GPUs and CUDA's files, and how to get what is missing
     Doctor,
+    /// Compile kernels for the Python program whose KEELBACK_COMPILER names this file, which starts it
+    Serve,
 }
 
 pub(crate) fn run(compiler: &Compiler, arguments: Vec<OsString>) -> u8 {
@@ -101,6 +103,7 @@ pub(crate) fn run(compiler: &Compiler, arguments: Vec<OsString>) -> u8 {
         }
         Command::Passes { markdown: false } => console::write_output(None, list::passes(compiler).as_bytes()),
         Command::Dialects => console::write_output(None, crate::reference::dialects(compiler).as_bytes()),
+        Command::Serve => crate::jit::outside::serve(compiler),
         Command::Doctor => console::write_output(None, list::doctor().as_bytes()),
     };
     let Err(error) = outcome else { return 0 };

@@ -9,6 +9,8 @@ use keelback_runtime::cuda::{self, Input, InputKind};
 use keelback_runtime::{Device, JitOptions, Target};
 
 use super::cache::{Cache, CacheKey};
+use super::job::{Done, Job, NoResolver};
+use super::outside::Outside;
 use super::typed::{self, Typed};
 use crate::{Artifact, Compilation, Compiler, Options, Program, Stage};
 
@@ -19,6 +21,7 @@ pub(super) static URGENT: RwLock<()> = RwLock::new(());
 #[derive(Clone)]
 pub struct Generator {
     compiler: Arc<Compiler>,
+    outside: Option<Outside>,
     pub(super) device: Device,
     options: Options,
     jit: JitOptions,
@@ -56,12 +59,11 @@ impl Typed {
     /// The PTX once nvJitLink has optimised it together with `links`, or its own if it would not be linked so.
     pub fn lto_ptx(&self, links: Vec<Input>, arch: Arch) -> Result<String, Failure> {
         let options = self.options_for("cuda", arch);
-        let mut compilation =
-            typed::resume(&self.compiler, self.module.clone(), &options).map_err(Failure::Compiler)?;
+        let emit = |stage| self.emit(stage, &options, &mut NoResolver).map_err(Failure::Compiler);
         if !self.settings.wants_lto(&links) {
-            return compilation.text(Stage::Ptx).map_err(Failure::Compiler);
+            return Ok(String::from_utf8_lossy(&emit(Stage::Ptx)?).into());
         }
-        let own = Input::new(InputKind::LtoIr, "kernel", compilation.emit(Stage::LtoIr).map_err(Failure::Compiler)?);
+        let own = Input::new(InputKind::LtoIr, "kernel", emit(Stage::LtoIr)?);
         let capability = (arch.capability() / 10, arch.capability() % 10);
         Ok(cuda::link_to_ptx(capability, &[vec![own], links].concat(), &self.settings.for_device())?)
     }
@@ -83,7 +85,9 @@ impl Generator {
         };
         let options = typed.options_for(&typed.options.target, arch.unwrap_or(typed.options.cuda.arch));
         let (compiler, jit) = (typed.compiler.clone(), typed.settings.for_device());
-        Generator { compiler, device, options, jit, links, lto, cache, can_wait: false }
+        // What passes in Python make is then seen by the other process alone, so there is no key.
+        let cache = cache.filter(|_| typed.outside.is_none() || !compiler.has_interpreted_passes());
+        Generator { compiler, outside: typed.outside.clone(), device, options, jit, links, lto, cache, can_wait: false }
     }
 
     pub fn load(&self, generated: &Generated) -> keelback_runtime::Result<Program> {
@@ -110,8 +114,9 @@ impl Generator {
     /// Nothing can tell all that a pass in Python depends on. So such passes always run, and the key is of what they make.
     fn key_of(&self, compilation: &mut Compilation<'_>) -> keelback_ir::Result<CacheKey> {
         compilation.advance_past_interpreted()?;
+        let outside = self.outside.as_ref().map(|outside| &outside.identity);
         let driver = (self.device.target() == Target::Cuda).then(|| cuda::driver_version().ok());
-        Ok(compilation.cache_key().with((self.device.info().compute_capability, driver, &self.jit, self.links.is_empty())))
+        Ok(compilation.cache_key().with((self.device.info().compute_capability, driver, &self.jit, self.links.is_empty(), outside)))
     }
 
     /// `None` if there is no cache.
@@ -127,8 +132,17 @@ impl Generator {
         let entry = self.cache.as_ref().zip(key);
         let cached = entry.and_then(|(cache, key)| cache.get(key));
         let was_cached = cached.is_some();
-        let artifact = cached.map_or_else(|| compilation.artifact(), Ok).map_err(Failure::Compiler)?;
-        let warnings = compilation.take_diagnostics();
+        let mut warnings = vec![];
+        let artifact = match (cached, &self.outside) {
+            (Some(artifact), _) => Ok(artifact),
+            (None, None) => compilation.artifact(),
+            (None, Some(outside)) => self.delegate(outside, Job::Artifact, &compilation).and_then(|mut done| {
+                warnings.append(&mut done.diagnostics);
+                done.artifact()
+            }),
+        };
+        let artifact = artifact.map_err(Failure::Compiler)?;
+        warnings.extend(compilation.take_diagnostics());
         let mut generated = Generated { artifact, was_cached, warnings, nvrtc_warnings: vec![] };
         if let Some((cache, key)) = entry.filter(|_| !was_cached) {
             // The driver takes longer over PTX than all that comes before, so its work is kept too. Linked code is
@@ -145,13 +159,21 @@ impl Generator {
         Ok(generated)
     }
 
+    /// Has the other process go on with a compilation that has not moved.
+    fn delegate(&self, outside: &Outside, job: Job, compilation: &Compilation) -> keelback_ir::Result<Done> {
+        outside.perform(&job, &self.compiler, (compilation.module().clone(), &self.options), &mut NoResolver)
+    }
+
     /// Lets nvJitLink inline the linked code, and says whether it did.
     fn link_as_lto_ir(&self, compilation: &mut Compilation, generated: &mut Generated) -> Result<bool, Failure> {
         if self.lto == Lto::No {
             return Ok(false);
         }
-        let code = compilation.emit(Stage::LtoIr).map_err(Failure::Compiler);
-        match code.and_then(|code| self.link_with(InputKind::LtoIr, code, generated)) {
+        let code = match &self.outside {
+            Some(outside) => self.delegate(outside, Job::Emit(Stage::LtoIr), compilation).map(Done::bytes),
+            None => compilation.emit(Stage::LtoIr),
+        };
+        match code.map_err(Failure::Compiler).and_then(|code| self.link_with(InputKind::LtoIr, code, generated)) {
             Err(_) if self.lto == Lto::IfPossible => Ok(false),
             outcome => outcome.map(|()| true),
         }

@@ -5,6 +5,8 @@
 
 mod cache;
 mod generate;
+mod job;
+pub(crate) mod outside;
 mod settings;
 mod typed;
 pub(crate) mod variants;

@@ -1,6 +1,7 @@
 //! From stage `py` to typed IR: the half of compiling that asks the program questions.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use keelback_codegen::cuda::Arch;
 use keelback_dialects::{Const, Resolver, Signature, kern, py};
@@ -9,6 +10,9 @@ use keelback_passes::analysis::Facts;
 use keelback_runtime::{Device, Target};
 
 use super::Settings;
+use super::job::{Done, Job, NoResolver};
+use super::outside::Outside;
+use crate::workbench::Bundle;
 use crate::compilation::INFER_TYPES;
 use crate::{Compilation, Compiler, Options, Stage};
 
@@ -18,6 +22,8 @@ const USUAL_BLOCK: u32 = 256;
 /// A function compiled as far as it needs its program, for one signature. The values of its globals are frozen in it.
 pub struct Typed {
     pub compiler: Arc<Compiler>,
+    /// What compiles in its place, if `KEELBACK_COMPILER` is set.
+    pub(super) outside: Option<Outside>,
     /// At stage `py`.
     pub untyped: Module,
     /// Just past type inference.
@@ -43,16 +49,16 @@ impl Typed {
         target: &str,
     ) -> Result<(Typed, Vec<Diagnostic>)> {
         let options = settings.options(target);
-        let first_options = Options { remarks: compiler.has_interpreted_passes(), ..options.clone() };
-        let mut compilation = compiler.start(untyped.clone(), &first_options)?.resolver(resolver);
-        compilation.advance_past(INFER_TYPES)?;
-        let (early_remarks, warnings) = compilation.take_diagnostics().into_iter().partition(is_remark);
-        let module = compilation.into_module();
+        let outside = Outside::from_environment()?;
+        let first_options = Options { remarks: outside.is_some() || compiler.has_interpreted_passes(), ..options.clone() };
+        let mut done = perform(&Job::Infer, (compiler, outside.as_ref()), (untyped.clone(), &first_options), resolver)?;
+        let (early_remarks, warnings) = std::mem::take(&mut done.diagnostics).into_iter().partition(is_remark);
+        let module = done.module();
         let entry = kern::entry_function(&module).and_then(|entry| kern::signature(&module, entry));
         let signature = entry.expect("type inference keeps the entry").clone();
         let (compiler, suits_any_block) = (compiler.clone(), OnceLock::new());
         let typed =
-            Typed { compiler, untyped, module, options, signature, settings, is_linked: false, early_remarks, suits_any_block };
+            Typed { compiler, outside, untyped, module, options, signature, settings, is_linked: false, early_remarks, suits_any_block };
         Ok((typed, warnings))
     }
 
@@ -69,36 +75,47 @@ impl Typed {
         options
     }
 
+    fn perform(&self, job: Job, options: &Options, resolver: &mut dyn Resolver) -> Result<Done> {
+        let module = if job.is_untyped() { &self.untyped } else { &self.module };
+        perform(&job, (&self.compiler, self.outside.as_ref()), (module.clone(), options), resolver)
+    }
+
     /// The general code at a stage. Only the stages before `typed` use the resolver.
     pub fn emit(&self, stage: Stage, options: &Options, resolver: &mut dyn Resolver) -> Result<Vec<u8>> {
-        match stage < Stage::Typed {
-            true => self.compiler.start(self.untyped.clone(), options)?.resolver(resolver).emit(stage),
-            false => resume(&self.compiler, self.module.clone(), options)?.emit(stage),
-        }
+        self.perform(Job::Emit(stage), options, resolver).map(Done::bytes)
     }
 
-    /// The general code at a stage up to `mlir`.
+    /// As [`Typed::emit`], for a stage up to `mlir`.
     pub fn module_at(&self, stage: Stage, options: &Options, resolver: &mut dyn Resolver) -> Result<Module> {
-        let mut compilation = match stage < Stage::Typed {
-            true => self.compiler.start(self.untyped.clone(), options)?.resolver(resolver),
-            false => resume(&self.compiler, self.module.clone(), options)?,
-        };
-        compilation.advance_to(stage)?;
-        Ok(compilation.into_module())
-    }
-
-    /// Whether passes that are not Keelback's own are still to run, which may write what [`Typed::module`] only reads.
-    pub fn has_foreign_passes(&self) -> bool {
-        self.compiler.has_interpreted_passes()
+        self.perform(Job::Module(stage, None), options, resolver).map(Done::module)
     }
 
     /// What the passes say of the general code, or of the variant for `facts`.
     pub fn remarks(&self, options: &Options, facts: Option<Facts>) -> Result<Vec<Diagnostic>> {
         let options = Options { remarks: true, ..options.clone() };
-        let mut compilation = resume(&self.compiler, self.module.clone(), &options)?;
-        facts.map_or(Ok(()), |facts| compilation.assume_facts(facts))?;
-        compilation.advance_to(Stage::Mlir)?;
-        Ok(self.early_remarks.iter().cloned().chain(compilation.take_diagnostics()).filter(is_remark).collect())
+        let done = self.perform(Job::Module(Stage::Mlir, facts), &options, &mut NoResolver)?;
+        Ok(self.early_remarks.iter().cloned().chain(done.diagnostics).filter(is_remark).collect())
+    }
+
+    /// The page of an [`Explorer`](crate::workbench::Explorer) that is made with `reading_time` and `facts`.
+    pub fn explore(
+        &self,
+        (reading_time, facts): (Duration, Option<Facts>),
+        options: &Options,
+        resolver: &mut dyn Resolver,
+    ) -> Result<String> {
+        let page = self.perform(Job::Explore(reading_time, facts), options, resolver)?.bytes();
+        Ok(String::from_utf8_lossy(&page).into())
+    }
+
+    pub fn bundle(&self, resolver: &mut dyn Resolver) -> Result<Bundle> {
+        let module = self.perform(Job::Bundle, &self.options, resolver)?.module();
+        Ok(Bundle { module, target: self.options.target.clone() })
+    }
+
+    /// Whether passes that are not Keelback's own are still to run, which may write what [`Typed::module`] only reads.
+    pub fn has_foreign_passes(&self) -> bool {
+        self.outside.is_some() || self.compiler.has_interpreted_passes()
     }
 
     /// The most threads that `launch_bounds` allows in a block.
@@ -138,6 +155,18 @@ impl Typed {
         let names_group = |op| py::constant_attr(untyped, op, "value") == Some(Const::named("cuda.cg.this_grid"));
         !module.find_all(module.root(), &kern::GRID_BARRIER).is_empty()
             || untyped.find_all(untyped.root(), &py::CONST).into_iter().any(names_group)
+    }
+}
+
+fn perform(
+    job: &Job,
+    (compiler, outside): (&Compiler, Option<&Outside>),
+    input: (Module, &Options),
+    resolver: &mut dyn Resolver,
+) -> Result<Done> {
+    match outside {
+        Some(outside) => outside.perform(job, compiler, input, resolver),
+        None => job.perform(compiler, input, resolver, None),
     }
 }
 

@@ -37,8 +37,8 @@ const VERSION: u32 = 1;
 
 /// A kernel that stands alone, without the program that made it.
 pub struct Bundle {
-    module: Module,
-    target: String,
+    pub(crate) module: Module,
+    pub(crate) target: String,
 }
 
 impl Bundle {

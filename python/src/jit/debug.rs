@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use keelback::jit::{Role, Typed};
 use keelback::passes::analysis::Facts;
-use keelback::workbench::{Bundle, Explorer, Launch};
+use keelback::workbench::Launch;
 use keelback_ir::Diagnostic;
 use keelback_runtime::{LaunchConfig, Stream};
 use pyo3::exceptions::PyValueError;
@@ -40,8 +40,7 @@ fn resolver(dispatcher: &Bound<'_, PyAny>, typed: &Typed) -> PyResult<Live> {
 
 fn bundle_text(dispatcher: &Bound<'_, PyAny>, typed: &Typed, launch: Option<&Launch>) -> PyResult<String> {
     let (py, mut live) = (dispatcher.py(), resolver(dispatcher, typed)?);
-    let bundle =
-        || Ok(Bundle::new(&typed.compiler, typed.untyped.clone(), &mut live, &typed.options.target)?.to_text(launch));
+    let bundle = || Ok(typed.bundle(&mut live)?.to_text(launch));
     py.detach(bundle).map_err(|error| typing::exception(py, &error, None))
 }
 
@@ -126,8 +125,8 @@ fn explorer_page(
 ) -> PyResult<String> {
     let (py, typed, started) = (dispatcher.py(), &specialization.typed, Instant::now());
     let mut live = resolver(dispatcher, typed)?;
-    let (explorer, options) = (Explorer::new(started.elapsed(), parse_facts(facts)?), options_for(py, typed, target)?);
-    Ok(py.detach(|| explorer.page(&typed.compiler, typed.untyped.clone(), Some(&mut live), &options).0))
+    let (page, options) = ((started.elapsed(), parse_facts(facts)?), options_for(py, typed, target)?);
+    py.detach(|| typed.explore(page, &options, &mut live)).map_err(|error| typing::exception(py, &error, None))
 }
 
 #[pyfunction]
