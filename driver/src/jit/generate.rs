@@ -116,7 +116,13 @@ impl Generator {
         compilation.advance_past_interpreted()?;
         let outside = self.outside.as_ref().map(|outside| &outside.identity);
         let driver = (self.device.target() == Target::Cuda).then(|| cuda::driver_version().ok());
-        Ok(compilation.cache_key().with((self.device.info().compute_capability, driver, &self.jit, self.links.is_empty(), outside)))
+        Ok(compilation.cache_key().with((
+            self.device.info().compute_capability,
+            driver,
+            &self.jit,
+            self.links.is_empty(),
+            outside,
+        )))
     }
 
     /// `None` if there is no cache.

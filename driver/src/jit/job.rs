@@ -45,7 +45,8 @@ impl Done {
     }
 
     pub(super) fn artifact(self) -> Result<Artifact> {
-        Artifact::from_bytes(&self.bytes()).ok_or_else(|| Diagnostic::plain("the compiler's code is of another version"))
+        Artifact::from_bytes(&self.bytes())
+            .ok_or_else(|| Diagnostic::plain("the compiler's code is of another version"))
     }
 }
 
@@ -68,9 +69,12 @@ impl Job {
     ) -> Result<Done> {
         let silent = |output| Ok(Done { output, diagnostics: vec![] });
         let mut compilation = match self {
-            Job::Bundle => return silent(Output::Module(Bundle::new(compiler, module, resolver, &options.target)?.module)),
+            Job::Bundle => {
+                return silent(Output::Module(Bundle::new(compiler, module, resolver, &options.target)?.module));
+            }
             Job::Explore(reading_time, facts) => {
-                let (page, _) = Explorer::new(*reading_time, facts.clone()).page(compiler, module, Some(resolver), options);
+                let (page, _) =
+                    Explorer::new(*reading_time, facts.clone()).page(compiler, module, Some(resolver), options);
                 return silent(Output::Bytes(page.into()));
             }
             _ if self.is_untyped() => compiler.start(module, options)?.resolver(resolver),

@@ -12,8 +12,8 @@ use keelback_runtime::{Device, Target};
 use super::Settings;
 use super::job::{Done, Job, NoResolver};
 use super::outside::Outside;
-use crate::workbench::Bundle;
 use crate::compilation::INFER_TYPES;
+use crate::workbench::Bundle;
 use crate::{Compilation, Compiler, Options, Stage};
 
 /// Every kernel can have so many threads in a block, whatever its registers, and they can fill any GPU.
@@ -50,15 +50,26 @@ impl Typed {
     ) -> Result<(Typed, Vec<Diagnostic>)> {
         let options = settings.options(target);
         let outside = Outside::from_environment()?;
-        let first_options = Options { remarks: outside.is_some() || compiler.has_interpreted_passes(), ..options.clone() };
+        let first_options =
+            Options { remarks: outside.is_some() || compiler.has_interpreted_passes(), ..options.clone() };
         let mut done = perform(&Job::Infer, (compiler, outside.as_ref()), (untyped.clone(), &first_options), resolver)?;
         let (early_remarks, warnings) = std::mem::take(&mut done.diagnostics).into_iter().partition(is_remark);
         let module = done.module();
         let entry = kern::entry_function(&module).and_then(|entry| kern::signature(&module, entry));
         let signature = entry.expect("type inference keeps the entry").clone();
         let (compiler, suits_any_block) = (compiler.clone(), OnceLock::new());
-        let typed =
-            Typed { compiler, outside, untyped, module, options, signature, settings, is_linked: false, early_remarks, suits_any_block };
+        let typed = Typed {
+            compiler,
+            outside,
+            untyped,
+            module,
+            options,
+            signature,
+            settings,
+            is_linked: false,
+            early_remarks,
+            suits_any_block,
+        };
         Ok((typed, warnings))
     }
 

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 
 use super::{Position, Rewriter};
 use crate::module::NamedAttr;
-use crate::{Module, Block, Op, Region, Value};
+use crate::{Block, Module, Op, Region, Value};
 
 /// What stands for each value and block in a copy. Anything absent stands for itself.
 #[derive(Clone, Debug, Default)]
@@ -106,7 +106,12 @@ impl Rewriter<'_> {
         for &(op, copy) in &copies {
             self.set_operands(copy, &mapping.values(from.operands(op)));
             for (edge, &block) in from.successors(op).iter().enumerate() {
-                self.set_successor(copy, edge, mapping.block(block), &mapping.values(from.successor_arguments(op, edge)));
+                self.set_successor(
+                    copy,
+                    edge,
+                    mapping.block(block),
+                    &mapping.values(from.successor_arguments(op, edge)),
+                );
             }
         }
         self.use_loc(loc).set_position(position);
@@ -119,7 +124,10 @@ impl Rewriter<'_> {
             builder = if property { builder.property(name, value) } else { builder.attr(name, value) };
         }
         let edges = from.successors(op).iter().map(|&block| mapping.block(block));
-        let copy = edges.fold(builder, |builder, block| builder.successor(block, &[])).regions(from.regions(op).len()).create();
+        let copy = edges
+            .fold(builder, |builder, block| builder.successor(block, &[]))
+            .regions(from.regions(op).len())
+            .create();
         copies.push((op, copy));
         let mut values = Vec::from_iter(from.results(op).iter().copied().zip(self.results(copy).to_vec()));
         for (&region, new_region) in from.regions(op).iter().zip(self.regions(copy).to_vec()) {
@@ -129,7 +137,8 @@ impl Rewriter<'_> {
                 values.extend(from.arguments(block).iter().copied().zip(self.arguments(new).to_vec()));
                 mapping.map_block(block, new);
             }
-            for (block, inner) in from.blocks(region).flat_map(|block| from.ops(block).map(move |inner| (block, inner))) {
+            for (block, inner) in from.blocks(region).flat_map(|block| from.ops(block).map(move |inner| (block, inner)))
+            {
                 self.at_end(mapping.block(block)).import_without_operands(from, inner, mapping, copies);
             }
         }

@@ -74,7 +74,12 @@ pub fn parse_attribute(text: &str, registry: &Arc<Registry>) -> Result<crate::At
     if parser.cursor.byte().is_none() { Ok(attr) } else { Err(parser.cursor.expected("the end of the attribute")) }
 }
 
-fn new_parser<'s>(source: &'s Arc<Source>, range: Range<usize>, registry: &Arc<Registry>, options: &'s ParseOptions) -> Parser<'s> {
+fn new_parser<'s>(
+    source: &'s Arc<Source>,
+    range: Range<usize>,
+    registry: &Arc<Registry>,
+    options: &'s ParseOptions,
+) -> Parser<'s> {
     Parser {
         cursor: Cursor::new(source, range),
         options,

@@ -108,7 +108,8 @@ impl Context<'_> {
         }
 
         let outcome = outcome.unwrap_or_else(|panic| Err(panicked(ir, current, info.name, panic))).and_then(|()| {
-            let checked = if (self.verify_each || info.is_interpreted) && run.changed { verify(ir, run.op) } else { Ok(()) };
+            let checked =
+                if (self.verify_each || info.is_interpreted) && run.changed { verify(ir, run.op) } else { Ok(()) };
             checked.map_err(|error| {
                 error.with_note(format!("pass '{}' left the IR invalid", info.name)).with_category(INTERNAL_ERROR)
             })

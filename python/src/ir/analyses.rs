@@ -63,7 +63,11 @@ impl Scope<'_, '_> {
 
     pub(super) fn get_loop(&self, op: &PyOp) -> Checked<Op> {
         let op = self.get(&op.0)?;
-        if self.view.has(op, Traits::LOOP) { Ok(op) } else { Err(format!("'{}' is no loop", self.view.def(op).name).into()) }
+        if self.view.has(op, Traits::LOOP) {
+            Ok(op)
+        } else {
+            Err(format!("'{}' is no loop", self.view.def(op).name).into())
+        }
     }
 
     fn get_integer(&self, value: &PyValue) -> Checked<keelback_ir::Value> {

@@ -14,7 +14,8 @@ use crate::passes::BUILT_IN;
 const MOST_LEVELS: usize = 32;
 
 fn parse(text: &str) -> PyResult<Attr> {
-    parse_attribute(text, BUILT_IN.dialects()).map_err(|error| PyValueError::new_err(format!("'{text}': {}", error.message())))
+    parse_attribute(text, BUILT_IN.dialects())
+        .map_err(|error| PyValueError::new_err(format!("'{text}': {}", error.message())))
 }
 
 /// The type of a value. It equals its own text, which serves wherever a type is asked for.
@@ -26,7 +27,8 @@ pub(crate) fn type_of(object: &Bound<'_, PyAny>) -> PyResult<Type> {
     if let Ok(ty) = object.cast::<PyIrType>() {
         return Ok(ty.get().0);
     }
-    let text = object.cast::<PyString>().map_err(|_| PyTypeError::new_err(format!("{object:?} is no type of the IR")))?;
+    let text =
+        object.cast::<PyString>().map_err(|_| PyTypeError::new_err(format!("{object:?} is no type of the IR")))?;
     parse(text.to_str()?)?.as_type().ok_or_else(|| PyValueError::new_err(format!("{object:?} is no type of the IR")))
 }
 
@@ -129,7 +131,9 @@ fn kind_of(def: &OpDef, name: &str) -> Option<AttrKind> {
 /// The op's attributes, with a predicate as its word.
 pub(super) fn readable(module: &Module, op: Op) -> Vec<(&'static str, Attr)> {
     let worded = |(name, attr): (&'static str, &Attr)| match (kind_of(module.def(op), name), attr.as_int()) {
-        (Some(AttrKind::Enum(words) | AttrKind::Enum32(words)), Some(at)) if let Some(word) = words.get(at as usize) => {
+        (Some(AttrKind::Enum(words) | AttrKind::Enum32(words)), Some(at))
+            if let Some(word) = words.get(at as usize) =>
+        {
             (name, Attr::from(*word))
         }
         _ => (name, attr.clone()),
@@ -146,7 +150,9 @@ pub(super) fn to_python<'py>(py: Python<'py>, attr: &Attr) -> PyResult<Bound<'py
         Attr::Str(text) | Attr::Symbol(text) => text.into_bound_py_any(py),
         Attr::Bytes(bytes) => Ok(PyBytes::new(py, bytes).into_any()),
         Attr::Type(ty) => PyIrType(*ty).into_bound_py_any(py),
-        Attr::Array(items) => items.iter().map(|item| to_python(py, item)).collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py),
+        Attr::Array(items) => {
+            items.iter().map(|item| to_python(py, item)).collect::<PyResult<Vec<_>>>()?.into_bound_py_any(py)
+        }
         Attr::Dict(entries) => {
             let dict = PyDict::new(py);
             entries.iter().try_for_each(|(name, value)| dict.set_item(&**name, to_python(py, value)?))?;
@@ -162,7 +168,9 @@ pub(super) fn constant_to_python<'py>(py: Python<'py>, constant: &Const) -> PyRe
         Const::Bool(value) => value.into_bound_py_any(py),
         Const::Int(value) => value.into_bound_py_any(py),
         Const::Float(bits) => f64::from_bits(*bits).into_bound_py_any(py),
-        Const::Complex(real, imag) => Ok(PyComplex::from_doubles(py, f64::from_bits(*real), f64::from_bits(*imag)).into_any()),
+        Const::Complex(real, imag) => {
+            Ok(PyComplex::from_doubles(py, f64::from_bits(*real), f64::from_bits(*imag)).into_any())
+        }
         Const::Str(text) => text.into_bound_py_any(py),
         Const::Tuple(items) => {
             let items = items.iter().map(|item| constant_to_python(py, item)).collect::<PyResult<Vec<_>>>()?;
@@ -211,7 +219,9 @@ pub(crate) fn from_python(object: &Bound<'_, PyAny>, depth: usize) -> PyResult<A
             Attr::array(object.try_iter()?.map(|item| from_python(&item?, depth + 1)).collect::<PyResult<Vec<_>>>()?)
         }
         _ if let Ok(dict) = object.cast::<PyDict>() => {
-            let entry = |(name, value): (Bound<'_, PyAny>, _)| Ok((name.extract::<String>()?.into(), from_python(&value, depth + 1)?));
+            let entry = |(name, value): (Bound<'_, PyAny>, _)| {
+                Ok((name.extract::<String>()?.into(), from_python(&value, depth + 1)?))
+            };
             Attr::Dict(dict.copy()?.iter().map(entry).collect::<PyResult<_>>()?)
         }
         _ if object.is_instance_of::<PyFloat>() => object.extract::<f64>()?.into(),
@@ -230,7 +240,8 @@ pub(crate) fn declared(def: &OpDef, name: &str, object: &Bound<'_, PyAny>) -> Py
             return Ok(is_set.then_some(Attr::Unit));
         }
         (Some(kind @ (AttrKind::Enum(words) | AttrKind::Enum32(words))), Attr::Str(word)) => {
-            let unknown = || PyValueError::new_err(format!("'{name}' cannot be '{word}'; it is one of {}", words.join(", ")));
+            let unknown =
+                || PyValueError::new_err(format!("'{name}' cannot be '{word}'; it is one of {}", words.join(", ")));
             let position = words.iter().position(|known| **known == *word).ok_or_else(unknown)?;
             Attr::int(position as i64, if matches!(kind, AttrKind::Enum(_)) { Type::I64 } else { Type::I32 })
         }

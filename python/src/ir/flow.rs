@@ -36,12 +36,16 @@ impl PyDominance {
     }
 
     fn immediate_dominator(&self, block: PyBlock) -> PyResult<Option<PyBlock>> {
-        self.0.ask(|scope, tree: &Dominance| Ok(tree.immediate_dominator(scope.get(&block.0)?).map(|it| scope.view.wrap(it))))
+        self.0.ask(|scope, tree: &Dominance| {
+            Ok(tree.immediate_dominator(scope.get(&block.0)?).map(|it| scope.view.wrap(it)))
+        })
     }
 
     /// Whether `op` may use `value`.
     fn is_available(&self, value: PyValue, op: PyOp) -> PyResult<bool> {
-        self.0.ask(|scope, tree: &Dominance| Ok(tree.is_available(scope.view, scope.get(&value.0)?, scope.get_inner(&op)?)))
+        self.0.ask(|scope, tree: &Dominance| {
+            Ok(tree.is_available(scope.view, scope.get(&value.0)?, scope.get_inner(&op)?))
+        })
     }
 }
 
@@ -59,7 +63,13 @@ struct PyLoop {
 impl PyLoop {
     fn new(view: &View, found: &Loop) -> PyLoop {
         let [latches, blocks] = [&found.latches, &found.blocks].map(|blocks| view.wrap_all::<Block>(blocks));
-        PyLoop { op: found.op.map(|op| view.wrap(op)), header: view.wrap(found.header), latches, blocks, depth: found.depth }
+        PyLoop {
+            op: found.op.map(|op| view.wrap(op)),
+            header: view.wrap(found.header),
+            latches,
+            blocks,
+            depth: found.depth,
+        }
     }
 }
 
@@ -82,12 +92,15 @@ impl PyLoops {
 
     /// Each loop, before those around it.
     fn inner_first(&self) -> PyResult<Vec<PyLoop>> {
-        self.0.ask(|scope, loops: &Loops| Ok(loops.inner_first().iter().map(|it| PyLoop::new(scope.view, it)).collect()))
+        self.0
+            .ask(|scope, loops: &Loops| Ok(loops.inner_first().iter().map(|it| PyLoop::new(scope.view, it)).collect()))
     }
 
     /// The loops that hold a block, from the inside out.
     fn around(&self, block: PyBlock) -> PyResult<Vec<PyLoop>> {
-        self.0.ask(|scope, loops: &Loops| Ok(loops.around(scope.get(&block.0)?).map(|it| PyLoop::new(scope.view, it)).collect()))
+        self.0.ask(|scope, loops: &Loops| {
+            Ok(loops.around(scope.get(&block.0)?).map(|it| PyLoop::new(scope.view, it)).collect())
+        })
     }
 
     /// A guess at how often a thread runs a block.
@@ -112,11 +125,15 @@ impl PyLiveness {
     }
 
     fn live_out(&self, block: PyBlock) -> PyResult<Vec<PyValue>> {
-        self.0.ask(|scope, live: &Liveness| Ok(scope.view.wrap_all::<Value>(live.live_out(scope.view, scope.get(&block.0)?))))
+        self.0.ask(|scope, live: &Liveness| {
+            Ok(scope.view.wrap_all::<Value>(live.live_out(scope.view, scope.get(&block.0)?)))
+        })
     }
 
     fn live_after(&self, op: PyOp) -> PyResult<Vec<PyValue>> {
-        self.0.ask(|scope, live: &Liveness| Ok(scope.view.wrap_all::<Value>(live.live_after(scope.view, scope.get_inner(&op)?))))
+        self.0.ask(|scope, live: &Liveness| {
+            Ok(scope.view.wrap_all::<Value>(live.live_after(scope.view, scope.get_inner(&op)?)))
+        })
     }
 }
 

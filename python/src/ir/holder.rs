@@ -214,7 +214,9 @@ impl Deref for View<'_> {
 impl View<'_> {
     pub(crate) fn get<I: Id>(&self, handle: &Handle<I>) -> Checked<I> {
         match () {
-            _ if !Arc::ptr_eq(&handle.holder, self.holder) => Err(format!("the {} belongs to another module", I::NAME).into()),
+            _ if !Arc::ptr_eq(&handle.holder, self.holder) => {
+                Err(format!("the {} belongs to another module", I::NAME).into())
+            }
             _ if handle.generation != self.generation() => {
                 Err(format!("the {} was erased when one of MLIR's passes replaced the module", I::NAME).into())
             }

@@ -52,7 +52,8 @@ impl PyEffect {
 
     fn __repr__(&self) -> String {
         self.op.0.repr("Effect", |view, op| {
-            let memory = self.effect.memory.map(|memory| format!(" of {}", view.value_text(memory))).unwrap_or_default();
+            let memory =
+                self.effect.memory.map(|memory| format!(" of {}", view.value_text(memory))).unwrap_or_default();
             format!("{}{memory} by {}", self.kind(), view.def(op).name)
         })
     }

@@ -27,7 +27,13 @@ fn invalid(py: Python<'_>, error: &Diagnostic) -> PyErr {
 /// Reads and verifies IR text of any stage up to `mlir`. `target` is what passes will work for.
 #[pyfunction]
 #[pyo3(signature = (text, *, target="cuda", allow_unregistered=false, name="<text>"))]
-pub(super) fn parse(py: Python<'_>, text: String, target: &str, allow_unregistered: bool, name: &str) -> PyResult<PyIrModule> {
+pub(super) fn parse(
+    py: Python<'_>,
+    text: String,
+    target: &str,
+    allow_unregistered: bool,
+    name: &str,
+) -> PyResult<PyIrModule> {
     let options = ParseOptions::default().allow_unregistered(allow_unregistered);
     let module = py.detach(|| keelback_ir::text::parse(&Source::new(name, text), BUILT_IN.dialects(), &options));
     PyIrModule::new(module.map_err(|error| invalid(py, &error))?, target)
@@ -85,10 +91,14 @@ impl PyIrModule {
         (options.target, options.verify_each, options.remarks) = (self.target().into(), true, true);
         let run = |module: Module| {
             if let Err(error) = verify(&module, module.root()) {
-                return (module, Err(error.with_note("the module was invalid before these passes").with_category("internal")));
+                return (
+                    module,
+                    Err(error.with_note("the module was invalid before these passes").with_category("internal")),
+                );
             }
             let mut library = Live::new();
-            let mut compilation = BUILT_IN.start(module, &options).expect("the target is built in").resolver(&mut library);
+            let mut compilation =
+                BUILT_IN.start(module, &options).expect("the target is built in").resolver(&mut library);
             let outcome = passes::on_module_of(&self.0, || compilation.run(&pipeline));
             let outcome = outcome.map(|()| compilation.take_diagnostics());
             (compilation.into_module(), outcome)
@@ -136,7 +146,8 @@ impl PyIrModule {
 
     fn __repr__(&self) -> String {
         let text = self.0.read(|view| {
-            let names = view.ops(view.body()).filter_map(|op| view.symbol_name(op)).take(5).map(|name| format!("@{name}, "));
+            let names =
+                view.ops(view.body()).filter_map(|op| view.symbol_name(op)).take(5).map(|name| format!("@{name}, "));
             Ok(format!("{}{} ops", names.collect::<String>(), view.walk(view.root()).len()))
         });
         format!("<Module {}>", text.unwrap_or_else(|misuse| format!("({})", misuse.0)))

@@ -33,7 +33,11 @@ pub(crate) fn op_def(name: &str) -> PyResult<&'static OpDef> {
         None => nearest.is_some_and(|nearest| nearest.ends_with(&format!(".{rest}"))),
     };
     let hint = nearest.map(|nearest| format!("; did you mean '{nearest}'?")).unwrap_or_default();
-    if is_mistyped { Err(PyValueError::new_err(format!("unknown op '{name}'{hint}"))) } else { Ok(OpDef::unregistered(name)) }
+    if is_mistyped {
+        Err(PyValueError::new_err(format!("unknown op '{name}'{hint}")))
+    } else {
+        Ok(OpDef::unregistered(name))
+    }
 }
 
 /// The ops inside `op` that have one of the names, or all if there are none.
@@ -152,7 +156,9 @@ impl PyOp {
     /// Those of its body: a function's parameters, or a loop's induction variable and carried values.
     #[getter]
     fn arguments(&self) -> PyResult<Vec<PyValue>> {
-        self.0.read(|view, op| view.wrap_all::<keelback_ir::Value>(view.entry_block(op).map_or(&[][..], |body| view.arguments(body))))
+        self.0.read(|view, op| {
+            view.wrap_all::<keelback_ir::Value>(view.entry_block(op).map_or(&[][..], |body| view.arguments(body)))
+        })
     }
 
     #[getter]
@@ -164,7 +170,9 @@ impl PyOp {
     #[getter]
     fn successor_arguments(&self) -> PyResult<Vec<Vec<PyValue>>> {
         self.0.read(|view, op| {
-            (0..view.successors(op).len()).map(|at| view.wrap_all::<keelback_ir::Value>(view.successor_arguments(op, at))).collect()
+            (0..view.successors(op).len())
+                .map(|at| view.wrap_all::<keelback_ir::Value>(view.successor_arguments(op, at)))
+                .collect()
         })
     }
 

@@ -91,11 +91,16 @@ fn warn_without_source(function: &Bound<'_, PyAny>) -> PyResult<()> {
 }
 
 /// A callee is inlined before most passes run, so it has no pipeline of its own.
-fn warn_of_unused_passes(callee: &Bound<'_, PyAny>, its_keywords: &Bound<'_, PyDict>, keywords: &Bound<'_, PyDict>) -> PyResult<()> {
+fn warn_of_unused_passes(
+    callee: &Bound<'_, PyAny>,
+    its_keywords: &Bound<'_, PyDict>,
+    keywords: &Bound<'_, PyDict>,
+) -> PyResult<()> {
     for pass in own_passes(its_keywords)? {
         if !own_passes(keywords)?.iter().any(|own| own.is(&pass)) {
             let (pass, callee) = (pass.getattr("name")?, callee.getattr("__name__")?);
-            let message = format!("pass '{pass}' of '{callee}' does not run when a kernel calls it; give it to the kernel");
+            let message =
+                format!("pass '{pass}' of '{callee}' does not run when a kernel calls it; give it to the kernel");
             errors::warn(its_keywords.py(), "NumbaWarning", &message)?;
         }
     }
@@ -141,8 +146,7 @@ pub(crate) fn exception(py: Python<'_>, error: &Diagnostic, cause: Option<PyErr>
     }
     let text = error.to_string();
     let text = text.strip_prefix("error: ").unwrap_or(&text);
-    let raised =
-        errors::exception(py, "from_diagnostic", (category, text, cause.as_ref().map(|it| it.value(py))));
+    let raised = errors::exception(py, "from_diagnostic", (category, text, cause.as_ref().map(|it| it.value(py))));
     raised.set_cause(py, cause);
     raised
 }

@@ -63,7 +63,11 @@ pub(super) struct Request {
 }
 
 impl Request {
-    pub(super) fn read(name: &str, operands: &Bound<'_, PyTuple>, keywords: Option<&Bound<'_, PyDict>>) -> PyResult<Request> {
+    pub(super) fn read(
+        name: &str,
+        operands: &Bound<'_, PyTuple>,
+        keywords: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<Request> {
         let (def, operands) = (op_def(name)?, Operands::read(operands)?);
         let mut request = Request { def, operands, results: None, attrs: vec![], like: None, successors: vec![] };
         let mut attrs = vec![];
@@ -74,7 +78,9 @@ impl Request {
                 "successors" => request.successors = value.extract()?,
                 "attributes" => {
                     let items = value.call_method0("items")?.try_iter()?;
-                    attrs.extend(items.map(|item| item?.extract()).collect::<PyResult<Vec<(String, Bound<'_, PyAny>)>>>()?);
+                    attrs.extend(
+                        items.map(|item| item?.extract()).collect::<PyResult<Vec<(String, Bound<'_, PyAny>)>>>()?,
+                    );
                 }
                 name => attrs.push((name.to_owned(), value)),
             }
@@ -90,7 +96,10 @@ impl Request {
         if def == &arith::CONSTANT && request.results.is_none() {
             request.results = request.attrs.iter().find_map(|(_, attr)| Some(vec![attr.ty()?]));
         }
-        if request.results.is_none() && def.registered && matches!(def.results, Results::Given(result) if !result.variadic) {
+        if request.results.is_none()
+            && def.registered
+            && matches!(def.results, Results::Given(result) if !result.variadic)
+        {
             return Err(PyTypeError::new_err(format!("'{name}' needs its result's type, as type=")));
         }
         Ok(request)
@@ -100,7 +109,9 @@ impl Request {
         insertion_block(editor)?;
         let operands = self.operands.get(editor)?;
         let like = self.like.as_ref().map(|op| editor.get(&op.0)).transpose()?;
-        let edge = |(block, passed): &(PyBlock, Vec<PyValue>)| Ok((editor.get(&block.0)?, editor.view().get_all::<Value>(passed)?));
+        let edge = |(block, passed): &(PyBlock, Vec<PyValue>)| {
+            Ok((editor.get(&block.0)?, editor.view().get_all::<Value>(passed)?))
+        };
         let edges = self.successors.iter().map(edge).collect::<Checked<Vec<_>>>()?;
         let mut builder = editor.ir.build(self.def).operands(operands);
         builder = like.into_iter().fold(builder, |builder, op| builder.attrs_of(op));
@@ -128,7 +139,8 @@ pub(super) fn check_nesting(module: &Module, op: Option<Op>, block: Block) -> Ch
     if op.is_some_and(|op| around.contains(&op)) {
         return Err("an op cannot go inside itself".into());
     }
-    let below = |op| module.walk(op).into_iter().map(|inner| module.ancestors(inner).take_while(|&it| it != op).count()).max();
+    let below =
+        |op| module.walk(op).into_iter().map(|inner| module.ancestors(inner).take_while(|&it| it != op).count()).max();
     match around.len() + op.and_then(below).unwrap_or(0) < MAX_NESTING {
         true => Ok(()),
         false => Err(format!("regions nest at most {MAX_NESTING} levels deep").into()),

@@ -35,7 +35,10 @@ fn check_pass(place: &str, roots: Vec<String>) -> PyResult<()> {
     if let Place::Before(name) | Place::After(name) = place.parse().map_err(PyValueError::new_err)?
         && !BUILT_IN.targets().iter().flat_map(|target| target.rows()).any(|row| row.step.name() == name)
     {
-        let why = BUILT_IN.passes().get(name).map_or_else(|error| error.message().to_owned(), |_| format!("no pipeline runs '{name}'"));
+        let why = BUILT_IN
+            .passes()
+            .get(name)
+            .map_or_else(|error| error.message().to_owned(), |_| format!("no pipeline runs '{name}'"));
         return Err(PyValueError::new_err(why));
     }
     roots.iter().try_for_each(|name| crate::ir::op_def(name).map(drop))
@@ -72,7 +75,9 @@ pub(crate) fn add_to(
     let files = Vec::from_iter(std::env::split_paths(&variable).filter(|file| *file != *"").chain(files));
     let loaded: Vec<Bound<'_, PyAny>> = match files.is_empty() {
         true => vec![],
-        false => py.import("keelback.passes")?.call_method1("load", pyo3::types::PyTuple::new(py, files)?)?.extract()?,
+        false => {
+            py.import("keelback.passes")?.call_method1("load", pyo3::types::PyTuple::new(py, files)?)?.extract()?
+        }
     };
     let own_names = own.iter().map(|pass| pass.getattr("name")?.extract()).collect::<PyResult<Vec<String>>>()?;
     for (pass, is_own) in loaded.iter().map(|pass| (pass, false)).chain(own.iter().map(|pass| (pass, true))) {

@@ -42,7 +42,10 @@ impl PyRewriter {
         })
     }
 
-    fn place<'py>(this: Bound<'py, Self>, choose: impl FnOnce(&mut Editor) -> Checked<()>) -> PyResult<Bound<'py, Self>> {
+    fn place<'py>(
+        this: Bound<'py, Self>,
+        choose: impl FnOnce(&mut Editor) -> Checked<()>,
+    ) -> PyResult<Bound<'py, Self>> {
         this.get().edit(choose).map(|()| this)
     }
 
@@ -55,7 +58,9 @@ impl PyRewriter {
         self.edit(|editor| {
             let ops = ops.iter().map(|op| editor.get_valid(&op.0)).collect::<Checked<Vec<_>>>()?;
             if !editor.ir.has(ops[0], wanted) || editor.ir.entry_block(ops[0]).is_none() {
-                return Ok(Declined::from(if wanted == Traits::LOOP { "it is no loop" } else { "it is no function" }).into());
+                return Ok(
+                    Declined::from(if wanted == Traits::LOOP { "it is no loop" } else { "it is no function" }).into()
+                );
             }
             Ok(apply(editor.ir, editor.cx, &ops).map_or_else(Outcome::from, |made| made.outcome(&editor.view())))
         })
@@ -97,11 +102,20 @@ impl PyRewriter {
 
     /// Makes an op, and gives its result; or the op, unless it has exactly one.
     #[pyo3(signature = (name, /, *operands, **keywords))]
-    fn create(&self, name: &str, operands: &Bound<'_, PyTuple>, keywords: Option<&Bound<'_, PyDict>>) -> PyResult<Created> {
+    fn create(
+        &self,
+        name: &str,
+        operands: &Bound<'_, PyTuple>,
+        keywords: Option<&Bound<'_, PyDict>>,
+    ) -> PyResult<Created> {
         let request = Request::read(name, operands, keywords)?;
         self.edit(|editor| {
             let (op, view) = (request.create(editor)?, editor.view());
-            Ok(if let [only] = view.results(op) { Created::Value(view.wrap(*only)) } else { Created::Op(view.wrap(op)) })
+            Ok(if let [only] = view.results(op) {
+                Created::Value(view.wrap(*only))
+            } else {
+                Created::Op(view.wrap(op))
+            })
         })
     }
 

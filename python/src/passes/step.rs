@@ -61,14 +61,17 @@ pub(super) struct Interpreted {
 fn interned_options(names: Vec<String>) -> &'static [OptionInfo] {
     type Lists = std::collections::HashMap<Vec<String>, &'static [OptionInfo]>;
     static LISTS: LazyLock<Mutex<Lists>> = LazyLock::new(Mutex::default);
-    let leak = |names: &Vec<String>| &*Vec::from_iter(names.iter().map(|name| OptionInfo::new(intern(name), ""))).leak();
+    let leak =
+        |names: &Vec<String>| &*Vec::from_iter(names.iter().map(|name| OptionInfo::new(intern(name), ""))).leak();
     LISTS.lock().unwrap_or_else(PoisonError::into_inner).entry(names).or_insert_with_key(leak)
 }
 
 impl Interpreted {
     pub(super) fn new(pass: &Bound<'_, PyAny>) -> PyResult<Interpreted> {
         let Some(declare) = pass.getattr_opt("_declaration")? else {
-            return Err(PyTypeError::new_err(format!("{pass:?} is no pass; make one with a decorator of keelback.passes")));
+            return Err(PyTypeError::new_err(format!(
+                "{pass:?} is no pass; make one with a decorator of keelback.passes"
+            )));
         };
         let (name, doc, kind, roots, options): (String, String, String, Vec<String>, Vec<(String, String)>) =
             declare.call0()?.extract()?;
@@ -83,7 +86,14 @@ impl Interpreted {
         Ok(Interpreted { info, pass: pass.clone().unbind(), option_values, roots })
     }
 
-    fn run_attached(&self, py: Python<'_>, ir: &mut Rewriter, op: Op, cx: &mut Context, holder: Arc<Holder>) -> Result<()> {
+    fn run_attached(
+        &self,
+        py: Python<'_>,
+        ir: &mut Rewriter,
+        op: Op,
+        cx: &mut Context,
+        holder: Arc<Holder>,
+    ) -> Result<()> {
         static RUNS: AtomicU64 = AtomicU64::new(0);
         let (number, loc) = (RUNS.fetch_add(1, Relaxed), ir.loc(op).clone());
         let run = Arc::new(Run { anchor: Handle::new(&holder, ir, op), holder, number, rejection: Mutex::default() });

@@ -88,7 +88,11 @@ impl Outside {
 
     fn attempt(&self, job: &Job, session: &mut Session, reproducer: Option<&Path>) -> Result<Ending> {
         let mut process = Process::take(&self.path)?;
-        let passes = session.compiler.placed.iter().map(|(step, place, required)| json!([step.name(), place.to_string(), required]));
+        let passes = session
+            .compiler
+            .placed
+            .iter()
+            .map(|(step, place, required)| json!([step.name(), place.to_string(), required]));
         let folders = keelback_runtime::cuda::package_folders();
         let request = json!({
             "job": wire::write_job(job), "options": wire::write_options(session.options), "passes": Vec::from_iter(passes),
@@ -138,7 +142,9 @@ impl Session<'_> {
             };
             match answer {
                 Ok((header, text)) => channel.send(header, text.as_bytes())?,
-                Err(error) => channel.send(json!({ "error": wire::write_diagnostic(self.error.insert(error)) }), &[])?,
+                Err(error) => {
+                    channel.send(json!({ "error": wire::write_diagnostic(self.error.insert(error)) }), &[])?
+                }
             }
         }
     }
@@ -148,7 +154,8 @@ impl Session<'_> {
         let newest = module.ops(module.body()).max();
         let ask = |query: keelback_dialects::Query| resolver.answer(&mut Rewriter::new(module), query);
         let answer = wire::with_query(query, self.compiler.dialects(), ask);
-        let answer = answer.ok_or_else(|| Diagnostic::plain(format!("the compiler's question {query} is not understood")))??;
+        let answer =
+            answer.ok_or_else(|| Diagnostic::plain(format!("the compiler's question {query} is not understood")))??;
         let added = module.ops(module.body()).filter(|&op| Some(op) > newest).filter_map(|op| module.symbol_name(op));
         let added = Vec::from_iter(added);
         let text = if added.is_empty() { String::new() } else { wire::module_text(module) };
@@ -162,7 +169,8 @@ impl Session<'_> {
         let mut module = message.module(self.compiler.dialects())?;
         let function = message.header["function"].as_str().and_then(|name| module.symbol(module.root(), name));
         let (op, pipeline) = (function.unwrap_or(module.root()), Pipeline::from_iter([step.clone()]));
-        let mut services = Services::new(self.compiler.target(&self.options.target)?.target).remarks(self.options.remarks);
+        let mut services =
+            Services::new(self.compiler.target(&self.options.target)?.target).remarks(self.options.remarks);
         services.with_context(|cx| cx.run(&mut Rewriter::new(&mut module), op, &pipeline))?;
         self.diagnostics.extend(services.take_diagnostics());
         Ok((json!({}), wire::module_text(&module)))

@@ -43,7 +43,8 @@ impl Process {
             }
         }
         Process::start(origin).map_err(|why| {
-            Diagnostic::plain(format!("{VARIABLE} names '{}', which {why}", path.display())).with_category("CompilerError")
+            Diagnostic::plain(format!("{VARIABLE} names '{}', which {why}", path.display()))
+                .with_category("CompilerError")
         })
     }
 
@@ -60,7 +61,8 @@ impl Process {
             _ => format!("cannot be run: {error}"),
         };
         let (ours, theirs) = UnixStream::pair().map_err(unstarted)?;
-        let child = Command::new(&origin.0).arg("serve").env_remove("KEELBACK_PASSES").stdin(OwnedFd::from(theirs)).spawn();
+        let child =
+            Command::new(&origin.0).arg("serve").env_remove("KEELBACK_PASSES").stdin(OwnedFd::from(theirs)).spawn();
         let (child, channel) = (child.map_err(unstarted)?, Channel(BufReader::new(ours)));
         let mut process = Process { child, channel, origin, identity: String::new(), parent: std::process::id() };
 
@@ -71,7 +73,9 @@ impl Process {
         let rebuild = "build it with this version of Keelback";
         match greeting.strip_prefix(GREETING).and_then(|rest| rest.split_once(' ')) {
             Some((VERSION, build)) => process.identity = format!("{build} {:?}", process.origin.1),
-            Some((other, _)) => return Err(format!("is of version {other}, while this package is of {VERSION}; {rebuild}")),
+            Some((other, _)) => {
+                return Err(format!("is of version {other}, while this package is of {VERSION}; {rebuild}"));
+            }
             None => {
                 let ending = process.ending().map(|status| format!(" ({status})")).unwrap_or_default();
                 return Err(format!("does not answer as a compiler of version {VERSION} does{ending}; {rebuild}"));

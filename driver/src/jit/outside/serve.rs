@@ -88,7 +88,9 @@ impl Program {
 /// Copies the symbol `name` to the end of the rewriter's module.
 fn import(ir: &mut Rewriter, from: &Module, name: &str) -> Result<Op> {
     let (position, body) = (ir.position(), ir.body());
-    let op = ir.set_position(Position::End(body)).import_op(from, from.symbol(from.root(), name).ok_or_else(not_understood)?);
+    let op = ir
+        .set_position(Position::End(body))
+        .import_op(from, from.symbol(from.root(), name).ok_or_else(not_understood)?);
     ir.set_position(position);
     Ok(op)
 }

@@ -141,7 +141,8 @@ pub(super) fn read_diagnostic(given: &Value, module: &Module) -> Diagnostic {
     let locs = module.walk(module.root()).into_iter().flat_map(|op| module.loc(op).frames());
     let sources: HashMap<_, _> = locs.filter_map(Loc::source).map(|source| (source.name(), source)).collect();
     let frame = |frame: &Value| {
-        let (name, [line, column, end_line, end_column]) = (frame[0].as_str()?, [1, 2, 3, 4].map(|at| number(&frame[at])));
+        let (name, [line, column, end_line, end_column]) =
+            (frame[0].as_str()?, [1, 2, 3, 4].map(|at| number(&frame[at])));
         let span = Span { line: line?, column: column?, end_line: end_line?, end_column: end_column? };
         Some(Loc::new(&sources.get(name).map_or_else(|| Source::named(name), |&source| source.clone()), span))
     };
@@ -177,7 +178,13 @@ pub(super) fn write_query(query: Query) -> Value {
         Query::Method { receiver, name } => json!(["method", name, ty(receiver)]),
         Query::Getter { receiver, name, target } => json!(["getter", name, ty(receiver), known(target)]),
         Query::Overload { callee, arguments, keywords, target } => {
-            json!(["overload", write_constant(callee), Vec::from_iter(arguments.iter().map(ty)), known(target), keywords])
+            json!([
+                "overload",
+                write_constant(callee),
+                Vec::from_iter(arguments.iter().map(ty)),
+                known(target),
+                keywords
+            ])
         }
         _ => Value::Null,
     }
