@@ -24,6 +24,8 @@ pub struct Options {
     pub target: String,
     /// Without it, only the required passes run, and LLVM does not optimise.
     pub optimize: bool,
+    /// The names of optional passes that are not to run.
+    pub disabled_passes: Vec<String>,
     /// Verifies after each pass, as debug builds do by default. Otherwise the IR is verified once, before MLIR gets it.
     pub verify_each: bool,
     /// Keeps the passes' remarks beside their warnings.
@@ -34,7 +36,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Options {
         let verify_each = cfg!(debug_assertions);
-        Options { target: "cuda".into(), optimize: true, verify_each, remarks: false, cuda: Default::default() }
+        Options { target: "cuda".into(), optimize: true, disabled_passes: vec![], verify_each, remarks: false, cuda: Default::default() }
     }
 }
 
@@ -54,6 +56,9 @@ pub struct Compilation<'a> {
 impl<'a> Compilation<'a> {
     pub(crate) fn new(compiler: &'a Compiler, module: Module, options: &'a Options) -> Result<Compilation<'a>> {
         let target = compiler.target(&options.target)?;
+        for name in &options.disabled_passes {
+            compiler.check_optional(target, name)?;
+        }
         Ok(Compilation {
             compiler,
             target,
@@ -131,6 +136,7 @@ impl<'a> Compilation<'a> {
         let front = self.passes(0..self.end_of(Stage::Ssa));
         let mut services = Services::new(self.target.target).front(&front);
         services = services.verify_each(self.options.verify_each).remarks(self.options.remarks);
+        services = services.disable(&self.options.disabled_passes);
         services = self.compiler.shared.iter().fold(services, |services, value| services.share(&**value));
         if let Some(resolver) = &mut self.resolver {
             services = services.resolver(&mut **resolver);

@@ -156,6 +156,17 @@ impl Compiler {
         self.passes.iter().any(|step| step.info().is_interpreted)
     }
 
+    /// Fails unless `pass` is one that the target can do without. Says whether its pipeline has it.
+    pub(crate) fn check_optional(&self, target: &TargetDef, pass: &str) -> Result<bool> {
+        self.passes.get(pass)?;
+        let mut rows = target.rows.iter().filter(|row| row.step.name() == pass);
+        if rows.clone().any(|row| row.required) {
+            let message = format!("pass '{pass}' cannot be left out, as kernels for {} need it", target.name());
+            return Err(Diagnostic::plain(message));
+        }
+        Ok(rows.next().is_some())
+    }
+
     /// What [`CompilerBuilder::configure`] has made of the `T`.
     pub fn shared<T: Any>(&self) -> Option<&T> {
         self.shared.iter().find_map(|value| value.downcast_ref())

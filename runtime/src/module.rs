@@ -1,6 +1,7 @@
 //! Loaded code and the kernels in it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crate::backend::{LoadedKernel, LoadedModule};
 use crate::cpu::CpuKernel;
@@ -145,6 +146,26 @@ impl Kernel {
         // SAFETY: the kernel is trusted with its arguments, and has finished before the caller can free them.
         unsafe { self.launch(config, &stream, args) }?;
         stream.synchronize()
+    }
+
+    /// As [`Kernel::run`], and gives the time between events that the device passes just before and after the kernel.
+    pub fn time(&self, config: &LaunchConfig, args: &[u64]) -> Result<Duration> {
+        /// How long the stream is held back at most, should queueing itself wait for it.
+        const LONGEST_HOLD: Duration = Duration::from_millis(20);
+        let stream = self.device.default_stream();
+        let (start, end) = (self.device.create_event(true)?, self.device.create_event(true)?);
+        // A GPU that waits until all is queued does not count the host's time for the launch.
+        let (hold, released) = std::sync::mpsc::channel::<()>();
+        if self.device.target() == crate::Target::Cuda {
+            stream.add_callback(move |_| _ = released.recv_timeout(LONGEST_HOLD))?;
+        }
+        start.record(&stream)?;
+        // SAFETY: the kernel is trusted with its arguments, and has finished before the caller can free them.
+        let queued = unsafe { self.launch(config, &stream, args) }.and_then(|()| end.record(&stream));
+        drop(hold);
+        stream.synchronize().and(queued)?;
+        end.synchronize()?;
+        Ok(Duration::from_secs_f32(start.elapsed_milliseconds(&end)?.max(0.0) / 1e3))
     }
 
     /// How many such blocks one multiprocessor can run at once.

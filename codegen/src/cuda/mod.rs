@@ -180,22 +180,36 @@ pub fn assemble(
     relocatable: bool,
     observer: &mut dyn Observer,
 ) -> Result<Vec<u8>, Error> {
+    let flags = if relocatable { &["-c"][..] } else { &[] };
+    step(observer, "ptxas", Stage::Binary, || Ok(ptxas(ptx, options, flags)?.0), |_, _| String::new())
+}
+
+/// How many registers ptxas gives each thread of the kernel in `ptx`.
+pub fn count_registers(ptx: &str, options: &Options) -> Result<u32, Error> {
+    let log = ptxas(ptx, options, &["-v"])?.1;
+    let counts = log.split("Used ").filter_map(|rest| rest.split_once(" registers")?.0.parse().ok());
+    counts.max().ok_or_else(|| Error::Ptxas(format!("it reports no registers:\n{log}")))
+}
+
+/// The cubin, and what ptxas has said.
+fn ptxas(ptx: &str, options: &Options, flags: &[&str]) -> Result<(Vec<u8>, String), Error> {
     let first = options.toolkit.find(Component::Ptxas)?;
     let run = |ptxas: &Path| {
         let folder = tempfile::tempdir()?;
         fs::write(folder.path().join("kernel.ptx"), ptx)?;
         let mut command = Command::new(std::path::absolute(ptxas)?);
         command.current_dir(&folder).arg(format!("-arch={}", options.arch)).args(["kernel.ptx", "-o", "kernel.cubin"]);
-        command.args(relocatable.then_some("-c")).args((!options.optimize).then_some("-O0"));
+        command.args(flags).args((!options.optimize).then_some("-O0"));
         command.args(options.emission_kind().map(|kind| if kind == "Full" { "-g" } else { "-lineinfo" }));
         let output = command.output()?;
+        let log = String::from_utf8_lossy(&output.stderr).trim().to_owned();
         if !output.status.success() {
-            return Ok(Err(Error::Ptxas(String::from_utf8_lossy(&output.stderr).trim().to_owned())));
+            return Ok(Err(Error::Ptxas(log)));
         }
-        fs::read(folder.path().join("kernel.cubin")).map(Ok)
+        fs::read(folder.path().join("kernel.cubin")).map(|cubin| Ok((cubin, log)))
     };
     let cannot_run = |error: std::io::Error| Error::Toolkit(format!("cannot run `{}`: {error}", first.display()));
-    let with_any = || match run(&first).map_err(cannot_run)? {
+    match run(&first).map_err(cannot_run)? {
         // Each release of CUDA knows only some architectures, and CUDA 13 none before sm_75.
         Err(Error::Ptxas(log)) if log.contains("option 'gpu-name'") || log.contains("Unsupported .version") => {
             let mut others = options.toolkit.candidates(Component::Ptxas).filter(|other| *other != first);
@@ -204,8 +218,7 @@ pub fn assemble(
             others.find_map(|other| run(&other).ok()?.ok()).ok_or_else(refusal)
         }
         outcome => outcome,
-    };
-    step(observer, "ptxas", Stage::Binary, with_any, |_, _| String::new())
+    }
 }
 
 fn annotate_functions(unit: &Unit<'_>, options: &Options) -> Result<(), Error> {

@@ -10,12 +10,12 @@ use keelback_ir::{Diagnostic, Result};
 use keelback_passes::analysis::Facts;
 
 use super::console::{Console, write_output};
-use super::flags::{KernelFlags, OutputFlags, WatchFlags};
+use super::flags::{KernelFlags, OutputFlags, PipelineFlags, WatchFlags};
 use super::input::Input;
 use super::usage;
 use super::watcher::Watcher;
 use crate::compilation::INFER_TYPES;
-use crate::{Compiler, Options, Stage};
+use crate::{Compiler, Stage};
 
 #[derive(Args)]
 pub(super) struct Arguments {
@@ -35,9 +35,8 @@ pub(super) struct Arguments {
     /// The stage that IR text is at [default: told from the text]
     #[arg(long, value_name = "STAGE")]
     from: Option<Stage>,
-    /// Run only the required passes
-    #[arg(long)]
-    no_opt: bool,
+    #[command(flatten)]
+    pipeline: PipelineFlags,
     /// Compile the variant for these launch facts, written as the kern.facts attribute is
     #[arg(long)]
     facts: Option<Facts>,
@@ -65,7 +64,7 @@ pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments)
     let target = arguments.target.as_deref().or(origin.target.map(Target::name)).unwrap_or("cuda");
     origin.check_target(usage(compiler.target(target))?.target, input.source.name())?;
     let from = origin.stage;
-    let mut options = Options { target: target.to_owned(), optimize: !arguments.no_opt, ..Options::default() };
+    let mut options = arguments.pipeline.options(target);
     options.cuda.arch = arguments.arch.unwrap_or_default();
     let mut watcher = Watcher::new(compiler, console, watch, options)?;
     let code = watcher.compile(&input, |compilation| {

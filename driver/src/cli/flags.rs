@@ -6,6 +6,8 @@ use clap::{ArgAction, Args};
 use keelback_ir::Module;
 use keelback_ir::text::{PrintOptions, graphviz, print};
 
+use crate::Options;
+
 #[derive(Args)]
 pub(super) struct KernelFlags {
     /// The function to compile, if the file has several kernels
@@ -14,6 +16,23 @@ pub(super) struct KernelFlags {
     /// The kernel's signature, such as "void(float32[:, ::1], int64)", if its decorator has none
     #[arg(long, value_name = "SIG")]
     pub(super) sig: Option<String>,
+}
+
+#[derive(Args)]
+pub(super) struct PipelineFlags {
+    /// Run only the required passes
+    #[arg(long)]
+    no_opt: bool,
+    /// Leave out these optional passes
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    disable_pass: Vec<String>,
+}
+
+impl PipelineFlags {
+    pub(super) fn options(&self, target: &str) -> Options {
+        let disabled_passes = self.disable_pass.clone();
+        Options { target: target.to_owned(), optimize: !self.no_opt, disabled_passes, ..Options::default() }
+    }
 }
 
 #[derive(Args)]
@@ -77,6 +96,9 @@ pub(super) struct WatchFlags {
     /// Show the passes' remarks
     #[arg(long)]
     pub(super) remarks: bool,
+    /// Write the passes' remarks and warnings to this file as JSON; `-` is standard output
+    #[arg(long, value_name = "FILE")]
+    pub(super) remarks_json: Option<PathBuf>,
     /// For each op that these patterns or passes look at, say whether they applied, and if not, why
     #[arg(long, value_name = "PATTERN", value_delimiter = ',')]
     pub(super) explain: Vec<String>,

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod blame;
+mod compare;
 mod compile;
 mod console;
 mod expected;
@@ -54,6 +55,8 @@ enum Command {
     Explore(explore::Arguments),
     /// Find the pass and the rewrite that change a kernel's results
     Blame(blame::Arguments),
+    /// Compare time, registers and instructions with and without a pass
+    Compare(compare::Arguments),
     /// Shrink IR for as long as a command succeeds on it
     Reduce(reduce::Arguments),
     /// List the passes and each target's default pipeline
@@ -97,6 +100,7 @@ pub(crate) fn run(compiler: &Compiler, arguments: Vec<OsString>) -> u8 {
         }
         Command::Explore(arguments) => explore::run(compiler, &console, &arguments),
         Command::Blame(arguments) => blame::run(compiler, &console, &arguments, &program),
+        Command::Compare(arguments) => compare::run(compiler, &console, &arguments),
         Command::Reduce(arguments) => reduce::run(compiler, &console, &arguments),
         Command::Passes { markdown: true } => {
             console::write_output(None, crate::reference::passes(compiler).as_bytes())

@@ -13,7 +13,7 @@ use super::flags::WatchFlags;
 use super::input::{Input, Loaded, with_keywords};
 use super::usage;
 use crate::backend::CODEGEN_STEPS;
-use crate::watch::{Dump, Passes, Reproducer, Statistics, Timing};
+use crate::watch::{Dump, Passes, Remarks, Reproducer, Statistics, Timing};
 use crate::workbench::Explain;
 use crate::{Compilation, Compiler, Options};
 
@@ -27,9 +27,12 @@ pub(super) struct Watcher<'a> {
     dump: Dump,
     timing: Timing,
     statistics: Statistics,
+    remarks: Remarks,
     explain: Explain,
     /// Whether a compilation has stopped early, so that some patterns had no turn.
     failed: bool,
+    /// Whether the files that the flags name may be written.
+    has_started: bool,
     /// The warnings and remarks so far.
     pub(super) diagnostics: Vec<Diagnostic>,
 }
@@ -41,7 +44,13 @@ impl<'a> Watcher<'a> {
         flags: &'a WatchFlags,
         mut options: Options,
     ) -> Result<Self> {
-        usage(compiler.target(&options.target))?;
+        let target = usage(compiler.target(&options.target))?;
+        for name in &options.disabled_passes {
+            if !usage(compiler.check_optional(target, name))? {
+                let message = format!("the pipeline for {} has no pass '{name}' to leave out", target.name());
+                console.report(&Diagnostic::new(Severity::Warning, &Loc::UNKNOWN, message));
+            }
+        }
         let is_outside = |name: &str| {
             name == FRONTEND
                 || CODEGEN_STEPS.contains(&name)
@@ -66,13 +75,15 @@ impl<'a> Watcher<'a> {
         (dump.colour, dump.style) = (console.colour, flags.style());
         options.verify_each = flags.verify_each.unwrap_or(options.verify_each);
         options.remarks |= flags.remarks;
-        let (timing, statistics, diagnostics) = Default::default();
+        let (timing, statistics, remarks, diagnostics) = Default::default();
         let explain = Explain::new(&flags.explain);
-        Ok(Watcher { compiler, flags, options, dump, timing, statistics, explain, failed: false, diagnostics })
+        Ok(Watcher { compiler, flags, options, dump, timing, statistics, remarks, explain, failed: false, has_started: false, diagnostics })
     }
 
     /// Loads the input and does `job` with it. If a pass crashes, all is done again to catch it in a reproducer.
     pub(super) fn compile<T>(&mut self, input: &Input, job: impl Fn(&mut Compilation) -> Result<T>) -> Result<T> {
+        input.spare_from(self.flags.remarks_json.as_deref())?;
+        self.has_started = true;
         let started = Instant::now();
         let loaded = input.load(self.compiler, &self.options)?;
         let names_passes = loaded.entry.as_ref().and_then(|entry| entry.keyword("passes")) == Some(&Const::Ellipsis);
@@ -96,7 +107,9 @@ impl<'a> Watcher<'a> {
         instruments.extend(self.flags.reproducer.is_some().then_some(&mut reproducer as _));
         let explains = !self.flags.explain.is_empty();
         instruments.extend(explains.then_some(&mut self.explain as _));
-        let options = Options { remarks: self.options.remarks || explains, ..self.options.clone() };
+        let records = self.flags.remarks_json.is_some();
+        instruments.extend(records.then_some(&mut self.remarks as _));
+        let options = Options { remarks: self.options.remarks || explains || records, ..self.options.clone() };
         let (outcome, mut diagnostics) = attempt(self.compiler, loaded, &options, instruments, &job)?;
         diagnostics.retain(|diagnostic| self.options.remarks || diagnostic.severity() != Severity::Remark);
         self.diagnostics.extend(diagnostics);
@@ -136,6 +149,9 @@ impl<'a> Watcher<'a> {
     /// Shows the warnings and the reports. Fails if `--explain` has a name that means nothing.
     pub(super) fn finish(self, console: &Console) -> Result<()> {
         self.diagnostics.iter().for_each(|diagnostic| console.report(diagnostic));
+        if let Some(path) = self.flags.remarks_json.as_ref().filter(|_| self.has_started) {
+            write_output(Some(path), self.remarks.json().as_bytes())?;
+        }
         if self.flags.statistics {
             console.say(&self.statistics.to_string());
         }

@@ -2,7 +2,7 @@
 
 use std::sync::PoisonError;
 
-use keelback_runtime::{Error, LaunchConfig, Memory, Result};
+use keelback_runtime::{Error, Kernel, LaunchConfig, Memory, Result};
 
 use super::{KernelError, Program};
 
@@ -79,8 +79,25 @@ impl Program {
         arguments: &[Argument],
         buffers: &mut [Vec<u8>],
     ) -> Result<Option<KernelError>> {
+        let memories = self.upload(buffers)?;
+        let raised = self.run_on(config, arguments, &memories, &mut Kernel::run)?;
+        memories.iter().zip(buffers).try_for_each(|(memory, bytes)| memory.read(0, bytes))?;
+        Ok(raised)
+    }
+
+    pub(crate) fn upload(&self, buffers: &[Vec<u8>]) -> Result<Vec<Memory>> {
+        buffers.iter().map(|bytes| self.kernel.module().device().upload(bytes)).collect()
+    }
+
+    /// Runs the kernel by `launch`, on buffers that are on the device already.
+    pub(crate) fn run_on(
+        &self,
+        config: LaunchConfig,
+        arguments: &[Argument],
+        memories: &[Memory],
+        launch: &mut dyn FnMut(&Kernel, &LaunchConfig, &[u64]) -> Result<()>,
+    ) -> Result<Option<KernelError>> {
         let device = self.kernel.module().device();
-        let memories = buffers.iter().map(|bytes| device.upload(bytes)).collect::<Result<Vec<Memory>>>()?;
         let mut slots = slots(arguments, &Vec::from_iter(memories.iter().map(|it| (it.address(), it.size()))))?;
         if slots.len() != self.info.slots {
             let (expected, given) = (self.info.slots, slots.len());
@@ -95,14 +112,13 @@ impl Program {
             _ => blank.map(|blank| device.upload(&blank)).transpose()?,
         };
         slots.extend(passed.as_ref().map(Memory::address));
-        let outcome = self.kernel.run(&self.configure(config), &slots);
+        let outcome = launch(&self.kernel, &self.configure(config), &slots);
         let record = passed.as_ref().or(global.as_deref()).map(Memory::to_vec).transpose();
         let raised = record.iter().flatten().find_map(|record| KernelError::from_record(record, &self.info));
         // Threads that wait for one that has raised pass for deadlocked.
         if raised.is_none() {
             outcome.and(record)?;
         }
-        memories.iter().zip(buffers).try_for_each(|(memory, bytes)| memory.read(0, bytes))?;
         Ok(raised)
     }
 }

@@ -1,12 +1,14 @@
-//! Instruments that watch a compilation: dumps, timing, statistics and reproducers.
+//! Instruments that watch a compilation: dumps, remarks, timing, statistics and reproducers.
 
 mod dump;
+mod remarks;
 mod reproducer;
 mod statistics;
 mod timing;
 
 pub(crate) use dump::diff;
 pub(crate) use dump::{Dump, Passes};
+pub(crate) use remarks::Remarks;
 pub(crate) use reproducer::Reproducer;
 pub(crate) use statistics::Statistics;
 pub use timing::Timing;

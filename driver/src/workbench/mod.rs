@@ -8,6 +8,7 @@ mod bundle;
 mod explain;
 mod explore;
 mod launch;
+pub(crate) mod measure;
 mod reduce;
 
 use std::sync::Arc;

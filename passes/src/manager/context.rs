@@ -18,6 +18,7 @@ pub struct Services<'a> {
     pub(super) shared: Vec<&'a dyn Any>,
     pub(super) verify_each: bool,
     pub(super) remarks: bool,
+    pub(super) disabled: &'a [String],
     pub(super) diagnostics: Vec<Diagnostic>,
 }
 
@@ -31,6 +32,7 @@ impl<'a> Services<'a> {
             shared: vec![],
             verify_each,
             remarks: false,
+            disabled: &[],
             diagnostics: vec![],
         }
     }
@@ -64,6 +66,12 @@ impl<'a> Services<'a> {
         self
     }
 
+    /// Skips the passes of these names, also where another pass runs them.
+    pub fn disable(mut self, passes: &'a [String]) -> Self {
+        self.disabled = passes;
+        self
+    }
+
     /// The warnings and remarks since the last call.
     pub fn take_diagnostics(&mut self) -> Vec<Diagnostic> {
         std::mem::take(&mut self.diagnostics)
@@ -78,6 +86,7 @@ pub struct Context<'a> {
     pub(super) shared: &'a [&'a dyn Any],
     pub(super) verify_each: bool,
     pub(super) remarks: bool,
+    pub(super) disabled: &'a [String],
     pub(super) diagnostics: &'a mut Vec<Diagnostic>,
     pub(super) instruments: &'a dyn Instruments,
     pub(super) analyses: Cache,

@@ -44,6 +44,7 @@ impl Services<'_> {
             shared: &self.shared,
             verify_each: self.verify_each,
             remarks: self.remarks,
+            disabled: self.disabled,
             diagnostics: &mut self.diagnostics,
             instruments,
             analyses: Default::default(),
@@ -61,6 +62,7 @@ impl Context<'_> {
             // One of MLIR's passes gives a new module, with a new root.
             let op = if on_root { ir.root() } else { op };
             match item {
+                PipelineItem::Pass(step) if self.disabled.iter().any(|name| name == step.name()) => {}
                 PipelineItem::Pass(step) => self.run_step(ir, op, step)?,
                 PipelineItem::Nested(anchor, nested) => {
                     let is_anchor = |&inner: &Op| match anchor.as_str() {

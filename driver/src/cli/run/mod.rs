@@ -15,13 +15,14 @@ use keelback_runtime::{Device, JitOptions, LaunchConfig, Target, choose_target, 
 use self::npy::Npy;
 use self::values::Given;
 use super::console::{Console, write_output};
-use super::flags::{KernelFlags, WatchFlags};
+use super::flags::{KernelFlags, PipelineFlags, WatchFlags};
 use super::input::Input;
 use super::usage;
 use super::watcher::Watcher;
 use crate::compilation::INFER_TYPES;
 use crate::jit::variants::facts_for_one_run;
 use crate::program::{Argument, ArrayArgument};
+use crate::workbench::{Launch, measure};
 use crate::{Compiler, Options, Program, Stage};
 
 #[derive(Args)]
@@ -30,15 +31,8 @@ pub(super) struct Arguments {
     file: PathBuf,
     #[command(flatten)]
     kernel: KernelFlags,
-    /// The number of blocks along each axis [default: the bundle's]
-    #[arg(long, value_name = "X[,Y[,Z]]", value_delimiter = ',', allow_negative_numbers = true)]
-    grid: Vec<i64>,
-    /// The number of threads in a block along each axis [default: the bundle's]
-    #[arg(long, value_name = "X[,Y[,Z]]", value_delimiter = ',', allow_negative_numbers = true)]
-    block: Vec<i64>,
-    /// The dynamic shared memory of each block [default: the bundle's, or 0]
-    #[arg(long, value_name = "BYTES")]
-    shared: Option<u32>,
+    #[command(flatten)]
+    launch: LaunchFlags,
     /// The target, such as cuda or cpu [default: KEELBACK_TARGET, else the GPU, else the CPU]
     #[arg(long, value_name = "T")]
     target: Option<String>,
@@ -48,9 +42,11 @@ pub(super) struct Arguments {
     /// The stage that IR text is at [default: told from the text]
     #[arg(long, value_name = "STAGE")]
     from: Option<Stage>,
-    /// Run only the required passes
-    #[arg(long)]
-    no_opt: bool,
+    #[command(flatten)]
+    pipeline: PipelineFlags,
+    /// Afterwards, launch it again and again on the same arguments, and print the kernel's own time
+    #[arg(long, conflicts_with = "check")]
+    time: bool,
     /// Stop at an index out of bounds, a race or an unwritten read in shared memory, a divergent barrier or a failed
     /// assert, as KEELBACK_CHECK=1 does. The default target is then the CPU
     #[arg(long)]
@@ -60,6 +56,19 @@ pub(super) struct Arguments {
     arguments: Vec<PathBuf>,
     #[command(flatten)]
     watch: WatchFlags,
+}
+
+#[derive(Args)]
+pub(super) struct LaunchFlags {
+    /// The number of blocks along each axis [default: the bundle's]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_delimiter = ',', allow_negative_numbers = true)]
+    grid: Vec<i64>,
+    /// The number of threads in a block along each axis [default: the bundle's]
+    #[arg(long, value_name = "X[,Y[,Z]]", value_delimiter = ',', allow_negative_numbers = true)]
+    block: Vec<i64>,
+    /// The dynamic shared memory of each block [default: the bundle's, or 0]
+    #[arg(long, value_name = "BYTES")]
+    shared: Option<u32>,
 }
 
 /// The kernel, as far as its arguments go.
@@ -80,9 +89,13 @@ fn plain(error: impl ToString) -> Diagnostic {
     Diagnostic::plain(error.to_string())
 }
 
-impl Arguments {
+impl LaunchFlags {
+    pub(super) fn is_given(&self) -> bool {
+        !self.grid.is_empty() || !self.block.is_empty()
+    }
+
     /// What the flags leave open is as in the `recorded` launch.
-    fn config(&self, recorded: Option<LaunchConfig>) -> Result<LaunchConfig> {
+    pub(super) fn config(&self, recorded: Option<LaunchConfig>) -> Result<LaunchConfig> {
         let sizes = |given: &[i64], recorded: Option<[u32; 3]>| match given {
             [] => recorded.map(|sizes| sizes.map(i64::from).to_vec()),
             given => Some(given.to_vec()),
@@ -102,7 +115,7 @@ pub(super) fn run(compiler: &Compiler, console: &Console, flags: &Arguments) -> 
     }
     let mut input = Input::read(&flags.file, &flags.kernel)?;
     let recorded = input.launch()?;
-    let config = flags.config(recorded.as_ref().map(|launch| launch.config))?;
+    let config = flags.launch.config(recorded.as_ref().map(|launch| launch.config))?;
     let from = input.origin(compiler, flags.from, Stage::Loops)?.stage;
     if flags.check && from >= Stage::Typed {
         return usage(Err(plain("--check needs the kernel at stage py or ssa")));
@@ -127,7 +140,7 @@ pub(super) fn run(compiler: &Compiler, console: &Console, flags: &Arguments) -> 
     let choice = choose_target(flags.target.as_deref().or(flags.check.then_some("cpu"))).map_err(plain)?;
     let device = Device::open(choice.target, 0).map_err(plain)?;
     device.info().limits.check(&config).map_err(plain)?;
-    let mut options = Options { target: choice.target.name().into(), optimize: !flags.no_opt, ..Options::default() };
+    let mut options = flags.pipeline.options(choice.target.name());
     if choice.target == Target::Cuda {
         let (major, minor) = device.info().compute_capability;
         options.cuda.arch = Arch::for_device(major, minor).map_err(plain)?;
@@ -151,8 +164,14 @@ pub(super) fn run(compiler: &Compiler, console: &Console, flags: &Arguments) -> 
     watcher.finish(console)?;
     let program = program?;
     choice.notice.into_iter().for_each(|notice| console.say(&format!("keelback: {notice}\n")));
+    let timed = flags.time.then(|| Launch { config, arguments: arguments.clone(), buffers: buffers.clone() });
     if let Some(exception) = program.run(config, &arguments, &mut buffers).map_err(plain)? {
         return Err(exception.diagnostic());
+    }
+    if let Some(launch) = timed {
+        let [times] = measure::time([&program], &launch, measure::USUAL_BUDGET)?;
+        let (name, target, launches) = (&callee.name, choice.target.name(), times.len());
+        write_output(None, format!("{name} on {target}: {times}, over {launches} launches\n").as_bytes())?;
     }
 
     let Some((folder, outputs)) = flags.save.as_ref().zip(outputs) else { return Ok(()) };
