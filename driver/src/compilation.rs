@@ -36,7 +36,14 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Options {
         let verify_each = cfg!(debug_assertions);
-        Options { target: "cuda".into(), optimize: true, disabled_passes: vec![], verify_each, remarks: false, cuda: Default::default() }
+        Options {
+            target: "cuda".into(),
+            optimize: true,
+            disabled_passes: vec![],
+            verify_each,
+            remarks: false,
+            cuda: Default::default(),
+        }
     }
 }
 

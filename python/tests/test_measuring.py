@@ -7,7 +7,6 @@ import sys
 
 import numpy as np
 import pytest
-
 from keelback import cuda
 
 KEELBACK = [sys.executable, "-c", "import sys; from keelback._command import main; sys.exit(main())"]
@@ -41,7 +40,9 @@ def keelback(tmp_path):
 
 def test_every_timed_launch_starts_from_the_given_arguments(keelback, target, tmp_path):
     report = keelback("run", "window.py", "--time", "--target", target, "--save", "saved", *LAUNCH)
-    found = re.fullmatch(rf"window on {target}: median ([\d.]+) \S+, spread ± [\d.]+ \S+, over (\d+) launches\n", report)
+    found = re.fullmatch(
+        rf"window on {target}: median ([\d.]+) \S+, spread ± [\d.]+ \S+, over (\d+) launches\n", report
+    )
     assert float(found[1]) > 0 and int(found[2]) >= 9
     assert np.array_equal(np.load(tmp_path / "saved/out.npy"), EXPECTED)
 

@@ -171,7 +171,8 @@ impl<'a> Subject<'a> {
         if let Some(launch) = self.launch.as_ref().filter(|_| variant != Variant::General) {
             let module = compilation.advance_past(INFER_TYPES)?;
             // A cooperative grid is sized for the general code.
-            let kernel = kern::entry_function(module).filter(|_| module.find_all(module.root(), &kern::GRID_BARRIER).is_empty());
+            let kernel =
+                kern::entry_function(module).filter(|_| module.find_all(module.root(), &kern::GRID_BARRIER).is_empty());
             let signature = kernel.and_then(|kernel| kern::signature(module, kernel));
             if let Some(facts) = signature.and_then(|signature| launch.facts(signature, variant == Variant::Hot)) {
                 compilation.assume_facts(facts)?;
@@ -233,7 +234,9 @@ impl<'a> Subject<'a> {
             raised.map_err(plain)?.map_or(Ok(buffers), |exception| Err(exception.diagnostic()))
         })?;
         if results[0] != results[1] && !is_same_code {
-            notes.push("the results differ; unless that comes from rounding or the order of threads, try `blame`".into());
+            notes.push(
+                "the results differ; unless that comes from rounding or the order of threads, try `blame`".into(),
+            );
         }
         if is_same_code && self.flags.variant.is_none() {
             notes.push("a pass that needs launch facts changes only the code of --variant first or hot".to_owned());
@@ -257,7 +260,8 @@ impl<'a> Subject<'a> {
         let kernel = kern::entry_function(&module).map_or("", |kernel| func::name_of(&module, kernel));
         let code = ["general code", "first variant", "hot variant"][self.variant(target) as usize];
         let mut out = format!("{kernel} in {}, {code} on {}\n", self.input.source.name(), target.name());
-        let heading = [String::new(), format!("with {}", self.flags.pass.join(", ")), "without".into(), "change".into()];
+        let heading =
+            [String::new(), format!("with {}", self.flags.pass.join(", ")), "without".into(), "change".into()];
         let all = || [&heading].into_iter().chain(rows);
         let [first, second, third] = [0, 1, 2].map(|at| all().map(|row| row[at].chars().count()).max().unwrap_or(0));
         for [what, with, without, change] in all() {

@@ -77,7 +77,19 @@ impl<'a> Watcher<'a> {
         options.remarks |= flags.remarks;
         let (timing, statistics, remarks, diagnostics) = Default::default();
         let explain = Explain::new(&flags.explain);
-        Ok(Watcher { compiler, flags, options, dump, timing, statistics, remarks, explain, failed: false, has_started: false, diagnostics })
+        Ok(Watcher {
+            compiler,
+            flags,
+            options,
+            dump,
+            timing,
+            statistics,
+            remarks,
+            explain,
+            failed: false,
+            has_started: false,
+            diagnostics,
+        })
     }
 
     /// Loads the input and does `job` with it. If a pass crashes, all is done again to catch it in a reproducer.

@@ -73,7 +73,8 @@ impl Times {
 
     fn in_unit(&self) -> (f64, f64, &'static str) {
         let (median, spread) = self.median_and_spread();
-        let (scale, unit) = [(1.0, "s"), (1e3, "ms")].into_iter().find(|it| median * it.0 >= 1.0).unwrap_or((1e6, "µs"));
+        let (scale, unit) =
+            [(1.0, "s"), (1e3, "ms")].into_iter().find(|it| median * it.0 >= 1.0).unwrap_or((1e6, "µs"));
         (median * scale, spread * scale, unit)
     }
 }
@@ -132,7 +133,8 @@ mod tests {
     fn equal_programs_differ_by_noise() {
         let rng = &mut fastrand::Rng::with_seed(1);
         for count in [FEWEST_LAUNCHES, 50, MOST_LAUNCHES] {
-            let alarms = (0..200).filter(|_| !Change::between(&times(1.0, count, rng), &times(1.0, count, rng)).is_noise);
+            let alarms =
+                (0..200).filter(|_| !Change::between(&times(1.0, count, rng), &times(1.0, count, rng)).is_noise);
             assert!(alarms.count() <= 4, "with {count} launches");
         }
     }
