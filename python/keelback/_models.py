@@ -68,5 +68,7 @@ def pack(value: Any, ty: Any = None) -> Any:
     ty = ty or typeof_impl(value, None)
     listed = None if ty is None else members(ty)
     if listed is None:
-        return None
+        from keelback import _classes
+
+        return _classes.pack(value)
     return _carrier(ty)(value if isinstance(value, tuple) else [getattr(value, name) for name, _ in listed])

@@ -26,6 +26,9 @@ pub const ABI: &str = "kern.abi";
 /// `"always"` or `"never"`.
 pub const INLINE: &str = "kern.inline";
 
+/// On an entry: the numbers of the captured device arrays that are the last arguments of its [`SIGNATURE`].
+pub const CAPTURES: &str = "kern.captures";
+
 /// Marks a kernel that is compiled for a checked run.
 pub const CHECKED: &str = "kern.checked";
 /// Marks a kernel for CUDA whose launcher passes the address of an error record after the arguments, if it can raise.
@@ -65,6 +68,7 @@ const fn word(name: &'static str, words: &'static [&'static str]) -> AttrDef {
 const SIZE: AttrDef = AttrDef::new("size", AttrKind::Int);
 const ALIGNMENT: AttrDef = AttrDef::new("alignment", AttrKind::Int);
 const AXIS: &[AttrDef] = &[AttrDef::new("axis", AttrKind::Int)];
+const NUMBER: &[AttrDef] = &[AttrDef::new("number", AttrKind::Int)];
 const PART: &[AttrDef] = &[AttrDef::new("part", AttrKind::Int).optional()];
 const UNSIGNED: &[AttrDef] = &[AttrDef::new("unsigned", AttrKind::Unit)];
 const ATOMIC_ATTRS: &[AttrDef] = &[word("kind", ATOMIC_KINDS)];
@@ -158,6 +162,9 @@ keelback_ir::dialect! {
     /// same memory each time, and lasts only until its function returns.
     LOCAL "local" () => |op| op.fills_result()
         .attrs(LOCAL_ATTRS).results(GIVES_POINTER).syntax("size $size alignment $alignment").verifier(verify::storage);
+    /// The captured device array with this number. `infer-types` ends by making it a parameter.
+    CAPTURED "captured" () => |op| op
+        .attrs(NUMBER).results(Results::Given(ARRAY)).is(Traits::PURE).syntax("$number attr-dict : type(results)");
     /// The address and size in bytes of the shared memory asked for at launch. It is aligned to 16 bytes or to `alignment`.
     DYNAMIC_SHARED "dynamic_shared" () => |op| op
         .attrs(&[ALIGNMENT]).results(Results::Fixed(&[POINTER, Type::I64])).is(Traits::PURE).syntax("alignment $alignment");

@@ -27,6 +27,8 @@ pub enum Const {
     Slice(Arc<[Const; 3]>),
     /// A frozen NumPy array. A NumPy record is an array of rank 0 with `is_record` set.
     Array(Arc<ConstArray>),
+    /// A device array that a function names, by a number that the resolver chose. Each launch passes it.
+    Captured(usize, Arc<Ty>),
     /// Something that the compiler defines, by its dotted path; see [`Const::named`].
     Builtin(Arc<str>),
     /// A Numba type, NumPy scalar class, dtype or enum class.
@@ -74,6 +76,7 @@ pub(crate) const ATTRS: &[(&str, &str)] = &[
     ("py.tuple_class", "A namedtuple class: its name, then its fields' names."),
     ("py.slice", "A slice object: start, stop and step."),
     ("py.array", "A frozen array: dtype, shape, whether it is in Fortran order, whether it is one record, bytes."),
+    ("py.captured", "A device array that a function names: its number and its type."),
     ("py.builtin", "Something that the compiler defines, by its dotted path."),
     ("py.exception", "An exception: its class's name, then its arguments."),
     ("py.host", "An object of the host program, by a name that the resolver chose."),
@@ -163,7 +166,7 @@ impl Const {
     /// The type that a number, enum member, datetime or array takes at run time.
     pub fn runtime_type(&self) -> Option<Ty> {
         match self {
-            Const::Typed(ty, _) => Some((**ty).clone()),
+            Const::Typed(ty, _) | Const::Captured(_, ty) => Some((**ty).clone()),
             Const::Array(array) if array.is_record => Some(array.dtype.clone()),
             Const::Array(array) => Some(array.ty().into()),
             _ => self.scalar().map(Ty::Scalar),
@@ -237,6 +240,7 @@ impl Const {
                 let (fortran, is_record) = (array.fortran.into(), array.is_record.into());
                 Attr::dialect("py.array", [array.dtype.to_attr(), shape, fortran, is_record, Attr::bytes(&array.bytes)])
             }
+            Const::Captured(number, ty) => Attr::dialect("py.captured", [(*number as i64).into(), ty.to_attr()]),
             Const::Builtin(path) => tagged("py.builtin", Attr::Str(path.clone()), &[]),
             Const::Type(ty) => ty.to_attr(),
             Const::Function(name) => Attr::Symbol(name.clone()),
@@ -289,6 +293,10 @@ impl Const {
                     .then_some(())?;
                 Const::Array(Arc::new(ConstArray { dtype, shape, fortran, is_record, bytes: bytes.into() }))
             }
+            ("py.captured", [number, ty]) => {
+                let ty = Ty::from_attr(ty).filter(|ty| ty.as_array().is_some())?;
+                Const::Captured(number.as_int()?.try_into().ok()?, Arc::new(ty.clone()))
+            }
             ("py.builtin", [Attr::Str(path)]) => Const::Builtin(path.clone()),
             ("py.exception", [Attr::Str(class), arguments @ ..]) => Const::Exception(class.clone(), all(arguments)?),
             ("py.host", [Attr::Str(name)]) => Const::Object(name.clone()),
@@ -330,6 +338,7 @@ impl fmt::Display for Const {
             Const::NamedTuple(class, items) => write!(f, "{}({})", class.name, Separated(&**items)),
             Const::Slice(parts) => write!(f, "slice({})", Separated(&**parts)),
             Const::Array(array) => array.ty().fmt(f),
+            Const::Captured(_, ty) => ty.fmt(f),
             Const::Builtin(path) => f.write_str(path.strip_prefix("builtins.").unwrap_or(path)),
             Const::Type(ty) => write!(f, "type({ty})"),
             Const::TupleClass(class) => f.write_str(&class.name),

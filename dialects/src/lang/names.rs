@@ -10,6 +10,8 @@ const MODULE_ALIASES: &[(&str, &str)] = &[
     ("numba.cuda", "cuda"),
     ("cuda.types", "numba"),
     ("cuda.literal_unroll", "numba.literal_unroll"),
+    ("cuda.np.numpy_support", "numba"),
+    ("numba.np.numpy_support", "numba"),
     ("numpy.math", "math"),
     ("numpy.core.umath", "numpy"),
     ("numpy._core.umath", "numpy"),

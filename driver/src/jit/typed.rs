@@ -79,6 +79,19 @@ impl Typed {
         Typed { is_linked, ..self }
     }
 
+    /// The resolver's numbers for the captured device arrays, which are the last arguments of its signature.
+    pub fn captures(&self) -> Vec<usize> {
+        let listed = kern::entry_function(&self.module).and_then(|entry| self.module.attr(entry, kern::CAPTURES));
+        let listed = listed.and_then(|numbers| numbers.as_array()).unwrap_or_default();
+        listed.iter().filter_map(|number| number.as_int()?.try_into().ok()).collect()
+    }
+
+    /// Its signature as its callers know it, without the captured arrays.
+    pub fn stated_signature(&self) -> Signature {
+        let Signature { arguments, result, .. } = &self.signature;
+        Signature::new(&arguments[..arguments.len() - self.captures().len()], result.clone())
+    }
+
     /// Its options, for another target or architecture.
     pub fn options_for(&self, target: &str, arch: Arch) -> Options {
         let mut options = Options { target: target.into(), ..self.options.clone() };

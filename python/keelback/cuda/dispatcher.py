@@ -12,6 +12,8 @@ from keelback._native import Specialization as Specialization
 from keelback.cuda.cudadrv import devices
 
 if TYPE_CHECKING:
+    import inspect
+
     from keelback.cuda.explorer import Page
     from keelback.ir import Module
     from keelback.passes import Pass
@@ -132,6 +134,21 @@ class CUDADispatcher(_native.Dispatcher):
 
     def call(self, args: tuple[object, ...], griddim: Any, blockdim: Any, stream: Any, sharedmem: int) -> None:
         self.configure(griddim, blockdim, stream, sharedmem)(*args)
+
+    @functools.cached_property
+    def _parameters(self) -> "inspect.Signature":
+        import inspect
+
+        return inspect.signature(self.py_func, follow_wrapped=False)
+
+    def _bind(self, args: tuple[object, ...], keywords: dict[str, object]) -> tuple[object, ...]:
+        """A launch's arguments by position. Defaults after the last one given stay constants, unless signatures are declared."""
+        bound, names = self._parameters.bind(*args, **keywords), list(self._parameters.parameters)
+        count = len(names) if self.declared_signatures else 1 + max(map(names.index, bound.arguments))
+        if any(each.kind == each.VAR_POSITIONAL for each in self._parameters.parameters.values()) and bound.kwargs:
+            raise TypeError("a launch cannot give the parameters that follow *args")
+        bound.apply_defaults()
+        return (*bound.args, *bound.kwargs.values())[:count]
 
     def _prepare(self, args: tuple[object, ...], stream: object, retr: list[Callable[[], object]]) -> tuple[Any, ...]:
         """The arguments, as the extensions rewrite them."""

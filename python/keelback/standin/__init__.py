@@ -40,6 +40,8 @@ def __getattr__(name: str) -> Any:
         return importlib.import_module(f"numba.{name}")
     if name in ("vectorize", "guvectorize", "literal_unroll"):
         return getattr(importlib.import_module("keelback.cuda"), name)
+    if name in ("carray", "farray"):
+        return getattr(importlib.import_module("keelback.cuda.np.numpy_support"), name)
     if not name.startswith("_"):
         for home in ("keelback.errors", "keelback.types"):
             if hasattr(module := importlib.import_module(home), name):

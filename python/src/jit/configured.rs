@@ -9,7 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use keelback_runtime::{Error, LaunchConfig, Waited, Watch};
 use pyo3::exceptions::{PyException, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyInt, PyList, PyTuple};
+use pyo3::types::{PyDict, PyInt, PyList, PyTuple};
 use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 
 use super::debug::{Pending, bundle_folder};
@@ -148,7 +148,11 @@ impl Configured {
             &mut converted
         };
 
-        let (specialization, queue) = (route.specialization.bind(py), arrays.queue());
+        let specialization = route.specialization.bind(py);
+        if !specialization.get().captured.is_empty() {
+            slots.extend(Given::captured(&specialization.get().captured, &mut arrays)?);
+        }
+        let queue = arrays.queue();
         let (grid, block) = match self.shape {
             Shape::Fixed(grid, block) => (grid, block),
             Shape::Tasks(tasks) => blocks_for(
@@ -217,8 +221,11 @@ impl Configured {
 
 #[pymethods]
 impl Configured {
-    #[pyo3(signature = (*args))]
-    fn __call__(&self, args: &Bound<'_, PyTuple>) -> PyResult<()> {
+    #[pyo3(signature = (*args, **keywords))]
+    fn __call__(&self, args: &Bound<'_, PyTuple>, keywords: Option<&Bound<'_, PyDict>>) -> PyResult<()> {
+        if let Some(keywords) = keywords.filter(|keywords| !keywords.is_empty()) {
+            return self.__call__(self.dispatcher.bind(args.py()).call_method1("_bind", (args, keywords))?.cast()?, None);
+        }
         match self.shape {
             Shape::Tasks(0) => Ok(()),
             _ if self.dispatcher.get().extensions.bind(args.py()).is_empty() => self.launch(args, None),

@@ -152,7 +152,7 @@ impl Dispatcher {
     }
 
     fn undeclared(this: &Bound<'_, Self>, signature: &Signature) -> PyResult<Py<Specialization>> {
-        let is_it = |each: &&Py<Specialization>| each.get().typed.signature.arguments == signature.arguments;
+        let is_it = |each: &&Py<Specialization>| each.get().typed.stated_signature().arguments == signature.arguments;
         let known = this.get().state().undeclared.iter().find(is_it).map(|each| each.clone_ref(this.py()));
         let keep = |made: &Py<Specialization>| this.get().state().undeclared.push(made.clone_ref(this.py()));
         known.map_or_else(|| Self::infer(this, signature).inspect(keep), Ok)

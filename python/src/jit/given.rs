@@ -227,6 +227,17 @@ impl<'py> Given<'py> {
         }
     }
 
+    /// The slots of the arrays that a kernel has captured.
+    #[cold]
+    pub(super) fn captured(captured: &[Py<DeviceArray>], arrays: &mut Arguments<'_, 'py>) -> PyResult<Slots> {
+        let mut given = Given::default();
+        for array in captured {
+            arrays.follow_stream_of(array.get())?;
+            given.array(&array.get().view);
+        }
+        Ok(given.slots)
+    }
+
     /// What the keys stand for. This is slow.
     pub(super) fn values(&self, py: Python<'py>) -> PyResult<Vec<Value>> {
         let mut decoder = Decoder { py, keys: &self.keys, classes: &self.classes, slot: 0 };
@@ -239,7 +250,7 @@ fn unsupported(object: &Bound<'_, PyAny>) -> PyErr {
     let class = object.get_type().fully_qualified_name().map_or_else(|_| "?".into(), |name| name.to_string());
     let message = format!(
         "a kernel cannot take an argument of type {class}; it takes numbers, arrays, records, enums, None, and tuples \
-         of those"
+         and frozen dataclasses of those"
     );
     errors::exception(object.py(), "ArgumentError", (message,))
 }
@@ -287,6 +298,12 @@ impl Decoder<'_, '_> {
             write_refusal: if let Key::Array { key, .. } = key { key.write_refusal() } else { None },
         })
     }
+}
+
+pub(crate) fn type_of_array(array: &Bound<'_, DeviceArray>) -> PyResult<Ty> {
+    let mut given = Given::default();
+    given.array(&array.get().view);
+    Ok(given.values(array.py())?.remove(0).ty)
 }
 
 fn array_type(py: Python<'_>, key: ArrayKey, alignment: u8) -> PyResult<Ty> {

@@ -22,6 +22,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
+pub(crate) use self::given::type_of_array;
 use crate::types;
 
 pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
@@ -49,6 +50,10 @@ fn compile_for_cuda<'py>(
 ) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
     let (py, role) = (function.py(), abi.map_or(Role::Kernel, |abi| Role::Device(abi, name)));
     let (typed, _) = typing::infer(function, keywords, &types::signature_of(signature)?, role, "cuda")?;
+    if !typed.captures().is_empty() {
+        let message = "code that others launch cannot capture a device array; pass it as an argument";
+        return Err(crate::errors::exception(py, "TypingError", (message,)));
+    }
     let result = typed.signature.result.as_ref().unwrap_or(&Ty::None);
     let stage = stage.parse().map_err(PyValueError::new_err)?;
     let code = specialization::emit(py, &typed, stage, "cuda", generate::arch_for(py, cc)?)?;

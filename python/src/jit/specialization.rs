@@ -14,6 +14,7 @@ use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 
 use super::variants::Chooser;
 use super::{generate, typing};
+use crate::array::DeviceArray;
 use crate::errors::waiting;
 use crate::ir::module::PyIrModule;
 use crate::launch::PyCodeModule;
@@ -30,6 +31,8 @@ pub(super) struct Specialization {
     pub(super) links_are_cooperative: bool,
     exceptions: Py<PyDict>,
     codes: Py<PyList>,
+    /// The device arrays that it names, which each launch passes after its arguments.
+    pub(super) captured: Vec<Py<DeviceArray>>,
     /// By the device's ordinal. Code is generated when it is first needed.
     loaded: Box<[PyOnceLock<Loaded>]>,
     /// By the device's ordinal too. `None` for a kernel that has only its general code.
@@ -88,6 +91,7 @@ impl Specialization {
             links_are_cooperative: reached.cooperative,
             exceptions: reached.exceptions.unbind(),
             codes: reached.codes.unbind(),
+            captured: reached.captured,
             loaded: devices.iter().map(|_| PyOnceLock::new()).collect(),
             choosers: devices.iter().map(|_| PyOnceLock::new()).collect(),
             cache_outcomes: Default::default(),
@@ -215,12 +219,12 @@ pub(super) fn signature_object<'py>(py: Python<'py>, signature: &Signature) -> P
 impl Specialization {
     #[getter]
     fn signature<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        signature_object(py, &self.typed.signature)
+        signature_object(py, &self.typed.stated_signature())
     }
 
     #[getter]
     fn argument_types<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        types::to_objects(py, &self.typed.signature.arguments)
+        types::to_objects(py, &self.typed.stated_signature().arguments)
     }
 
     /// For each argument that is an array, the most that the function does to it: `store`, `atomic`, `unknown` or `None`.
@@ -230,7 +234,7 @@ impl Specialization {
             let first = std::mem::replace(position, *position + ty.part_count());
             Some(ty.as_array().and_then(|_| Write::through(&self.typed.module, first).name()))
         };
-        self.typed.signature.arguments.iter().scan(0, write).collect()
+        self.typed.stated_signature().arguments.iter().scan(0, write).collect()
     }
 
     /// How often the disk cache had the code, and how often it did not.
@@ -344,6 +348,7 @@ impl Specialization {
     }
 
     fn __traverse__(&self, visit: PyVisit<'_>) -> Result<(), PyTraverseError> {
+        self.captured.iter().try_for_each(|array| visit.call(array))?;
         visit.call(&self.links)?;
         visit.call(&self.exceptions)
     }

@@ -8,6 +8,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList};
 
 use super::callee::function_options;
+use crate::array::DeviceArray;
 use crate::errors;
 use crate::live::Live;
 use crate::passes::{self, BUILT_IN};
@@ -20,6 +21,8 @@ pub(super) struct Reached<'py> {
     pub(super) exceptions: Bound<'py, PyDict>,
     /// The code objects of itself and of the decorated functions that it calls.
     pub(super) codes: Bound<'py, PyList>,
+    /// The device arrays that follow its own arguments.
+    pub(super) captured: Vec<Py<DeviceArray>>,
     /// Whether linked code synchronizes the grid.
     pub(super) cooperative: bool,
 }
@@ -77,7 +80,7 @@ pub(super) fn infer<'py>(
     let inferred = py.detach(|| Typed::infer(&compiler, untyped, &mut live, settings, target));
     let (typed, warnings) = inferred.map_err(|error| exception(py, &error, live.take_error()))?;
     warn(py, &warnings)?;
-    let reached = Reached::new(function, keywords, &live)?;
+    let reached = Reached::new(function, keywords, &live, &typed.captures())?;
     Ok((typed.linked(!reached.links.is_empty()), reached))
 }
 
@@ -108,7 +111,7 @@ fn warn_of_unused_passes(
 }
 
 impl<'py> Reached<'py> {
-    fn new(function: &Bound<'py, PyAny>, keywords: &Bound<'py, PyDict>, live: &Live) -> PyResult<Self> {
+    fn new(function: &Bound<'py, PyAny>, keywords: &Bound<'py, PyDict>, live: &Live, captures: &[usize]) -> PyResult<Self> {
         let py = function.py();
         let (links, codes) = (PyList::empty(py), PyList::new(py, [function.getattr("__code__")?])?);
         let (mut lists, mut cooperative) = (vec![keywords.get_item("link")?], false);
@@ -131,7 +134,8 @@ impl<'py> Reached<'py> {
                 }
             }
         }
-        Ok(Reached { links, exceptions: live.exception_classes(py)?, codes, cooperative })
+        let captured = captures.iter().map(|&number| live.captured()[number].clone_ref(py)).collect();
+        Ok(Reached { links, exceptions: live.exception_classes(py)?, codes, captured, cooperative })
     }
 }
 

@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use keelback::frontend::{Code, Names, declare_external};
-use keelback_dialects::{Const, FunctionInfo, FunctionOptions, ParameterKind, Query, Resolver, Signature, func};
+use keelback_dialects::{Const, FunctionInfo, FunctionOptions, ParameterKind, Query, Resolver, Signature, Ty, func};
 use keelback_ir::{Diagnostic, Op, Result, Rewriter, Source};
 use pyo3::exceptions::{PyBaseException, PyException, PyTypeError};
 use pyo3::intern;
@@ -19,6 +19,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyList, PySet, PySlice, PyTuple, PyType};
 
 pub(crate) use self::values::literal;
+use crate::array::DeviceArray;
 use crate::jit::{self, Callee, overloads};
 use crate::types;
 
@@ -46,6 +47,8 @@ pub(crate) struct Live {
     answers: Option<Py<PyDict>>,
     exceptions: Vec<(Arc<str>, Py<PyAny>)>,
     reached: Vec<Py<PyAny>>,
+    /// By the number in each [`Const::Captured`].
+    captured: Vec<Py<DeviceArray>>,
     files: HashMap<String, Arc<Source>>,
     error: Option<PyErr>,
 }
@@ -75,6 +78,10 @@ impl Live {
     /// The decorated and the external functions that were named.
     pub(crate) fn reached(&self) -> &[Py<PyAny>] {
         &self.reached
+    }
+
+    pub(crate) fn captured(&self) -> &[Py<DeviceArray>] {
+        &self.captured
     }
 
     /// The class of each exception that was named, by its name in the IR.
@@ -205,7 +212,9 @@ impl Live {
         let mut all = |items: &Bound<'_, PyAny>| -> PyResult<Arc<[Const]>> {
             items.try_iter()?.map(|item| self.constant(ir, &item?, name, depth + 1)).collect()
         };
-        if let Some(data) = values::data(object)? {
+        if values::is_device_array(object) {
+            self.capture(object)
+        } else if let Some(data) = values::data(object)? {
             Ok(data)
         } else if object.is_instance_of::<PyTuple>() {
             let items = all(object)?;
@@ -236,8 +245,6 @@ impl Live {
                 "it is a {}; make it a tuple or a NumPy array",
                 object.get_type().name()?
             )))
-        } else if object.get_type().hasattr(intern!(object.py(), "__cuda_array_interface__"))? {
-            Err(PyTypeError::new_err("it is a device array; pass it as an argument"))
         } else if object.is_callable()
             && let Some(callee) = jit::callee(object)?
         {
@@ -246,6 +253,20 @@ impl Live {
         } else {
             Ok(self.opaque(object, name))
         }
+    }
+
+    /// Another library's array is viewed as one of ours, which keeps it alive.
+    fn capture(&mut self, object: &Bound<'_, PyAny>) -> PyResult<Const> {
+        let array = match object.cast::<DeviceArray>() {
+            Ok(own) => own.clone(),
+            Err(_) => object.py().import("keelback.cuda")?.call_method1("as_cuda_array", (object,))?.cast_into()?,
+        };
+        let ty = jit::type_of_array(&array)?;
+        if ty.as_array().is_none() {
+            return Err(PyTypeError::new_err("it is a record on the device; pass it as an argument"));
+        }
+        self.captured.push(array.unbind());
+        Ok(Const::Captured(self.captured.len() - 1, Arc::new(ty)))
     }
 
     fn opaque(&mut self, object: &Bound<'_, PyAny>, name: &str) -> Const {
@@ -279,6 +300,15 @@ impl Live {
     }
 
     fn ask(&mut self, py: Python<'_>, ir: &mut Rewriter, query: Query) -> PyResult<Option<Const>> {
+        if let Query::Method { receiver, name } | Query::Getter { receiver, name, .. } = query
+            && let Ty::NamedTuple(class, _) = receiver
+        {
+            let asked = (&class.name, &class.fields, name, matches!(query, Query::Getter { .. }));
+            let member = py.import("keelback._classes")?.call_method1("member", asked)?;
+            if !member.is_none() {
+                return self.constant(ir, &member, name, 0).map(Some);
+            }
+        }
         let callee = match query {
             Query::Attribute { object, name } => return self.attribute(py, ir, object, name),
             Query::Method { receiver, name } => {
@@ -286,7 +316,10 @@ impl Live {
             }
             Query::Overload { callee, arguments, keywords, target } if let Some(callee) = self.original(py, callee) => {
                 let answers = self.answers.get_or_insert_with(|| PyDict::new(py).unbind());
-                overloads::implementation(&callee, arguments, keywords, target, answers)?
+                match overloads::implementation(&callee, arguments, keywords, target, answers)? {
+                    None => jit::callee(&py.import("keelback._classes")?.call_method1("implementation", (callee,))?)?,
+                    found => found,
+                }
             }
             Query::Getter { receiver, name, target } => overloads::getter(py, receiver, name, target)?,
             _ => None,

@@ -37,6 +37,13 @@ pub(crate) fn literal(object: &Bound<'_, PyAny>) -> PyResult<Option<Const>> {
     }))
 }
 
+/// An array in managed or mapped memory is one, although it is NumPy's too.
+pub(super) fn is_device_array(object: &Bound<'_, PyAny>) -> bool {
+    let name = intern!(object.py(), "__cuda_array_interface__");
+    let has_interface = |holder: &Bound<'_, PyAny>| holder.hasattr(name).unwrap_or(false);
+    !object.is_instance_of::<PyType>() && (has_interface(&object.get_type()) || has_interface(object))
+}
+
 /// A number, a string, an enum's member, an array or a record.
 pub(super) fn data(object: &Bound<'_, PyAny>) -> PyResult<Option<Const>> {
     if object.is_exact_instance_of::<PyInt>() || object.is_exact_instance_of::<PyFloat>() {
@@ -108,7 +115,7 @@ pub(super) fn builtin(object: &Bound<'_, PyAny>) -> PyResult<Option<Const>> {
     }
     // Of Numba's own, only the few functions that mean something in a kernel.
     let numba = match &*name {
-        "literal_unroll" | "literally" | "prange" => Some("numba"),
+        "literal_unroll" | "literally" | "prange" | "carray" | "farray" => Some("numba"),
         "tuple_setitem" => Some("numba.cpython.unsafe.tuple"),
         "leading_zeros" | "trailing_zeros" => Some("numba.cpython.unsafe.numbers"),
         "to_fixed_tuple" => Some("numba.np.unsafe.ndarray"),

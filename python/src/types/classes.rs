@@ -19,8 +19,9 @@ fn remembered(py: Python<'_>) -> &Bound<'_, PyDict> {
 /// What `class` is, if it is a namedtuple class.
 pub(crate) fn tuple_class(class: &Bound<'_, PyAny>) -> Option<Arc<TupleClass>> {
     let class = class.cast::<PyType>().ok().filter(|class| class.is_subclass_of::<PyTuple>().unwrap_or(false))?;
-    let fields = class.getattr("_fields").ok()?.extract().ok()?;
-    let described = TupleClass::new(class.name().ok()?.to_string(), fields);
+    let fields: Vec<String> = class.getattr("_fields").ok()?.extract().ok()?;
+    let name = class.py().import("keelback._classes").ok()?.call_method1("name_of", (class, &fields)).ok()?;
+    let described = TupleClass::new(name.to_string(), fields);
     remembered(class.py()).set_item(format!("{described:?}"), class).ok()?;
     Some(Arc::new(described))
 }

@@ -155,6 +155,10 @@ impl Emitter<'_, '_> {
         match constant {
             Const::Tuple(items) => each(items).map(Val::tuple),
             Const::Slice(bounds) => Ok(Val::object(kind::SLICE, each(&**bounds)?)),
+            Const::NamedTuple(class, items) if items.iter().any(|item| matches!(item, Const::Captured(..))) => {
+                Ok(Val::gather(each(items)?, |items| Ty::NamedTuple(class.clone(), items)))
+            }
+            Const::Captured(..) => self.at_run_time(&Val::literal(constant.clone())),
             _ => Ok(Val::literal(constant.clone())),
         }
     }

@@ -74,6 +74,8 @@ impl Emitter<'_, '_> {
                     "it has no overload for these types and this target; a plain function needs @cuda.jit(device=True)",
                 )
             }),
+            (Ty::Object(kind::CHOICE, _), _) => self.call_chosen(callee, &positional, &keywords),
+            _ if let Some(method) = self.special_method(callee, "call")? => self.call(&method, positional, keywords),
             (ty, _) => refuse(format!("{ty} cannot be called like this")),
         }
     }
@@ -84,6 +86,9 @@ impl Emitter<'_, '_> {
         if self.host.borrow().replays_overloads()
             && let Some(result) = overloaded()?
         {
+            return Ok(result);
+        }
+        if let Some(result) = self.call_special_method(path, &positional)? {
             return Ok(result);
         }
         let outcome = match self.builtins.find(path, self.target) {
@@ -153,7 +158,9 @@ impl Emitter<'_, '_> {
         for argument in &mut arguments {
             match argument.ty() {
                 Ty::Optional(_) if !SEE_OPTIONALS.contains(&path) => *argument = self.present(argument),
-                Ty::Const(Const::Array(_)) | Ty::Folded(Const::Array(_)) => *argument = self.at_run_time(argument)?,
+                Ty::Const(constant) | Ty::Folded(constant) if matches!(constant, Const::Array(_) | Const::Captured(..)) => {
+                    *argument = self.at_run_time(argument)?
+                }
                 _ => {}
             }
         }

@@ -25,6 +25,7 @@ impl Emitter<'_, '_> {
             }
             (_, Ty::Optional(inner)) => retyped(&[&[self.bool(true)], self.cast(val, inner)?.parts()].concat()),
             (Ty::Optional(_), _) => self.cast(&self.present(val), to),
+            (_, Ty::Object(kind::CHOICE, _)) => retyped(&[self.position_among(val, to).ok_or_else(impossible)?]),
             (from, Ty::Object(kind::SHARED_ITERATOR, _)) if types::shared(from) != *from => {
                 self.cast(&self.share(val), to)
             }
@@ -138,6 +139,11 @@ impl Emitter<'_, '_> {
             Const::Float(bits) => vec![float(bits)],
             Const::Complex(real, imaginary) => vec![float(real), float(imaginary)],
             Const::Typed(_, parts) => parts.to_vec(),
+            Const::Captured(number, _) => {
+                let mut ir = self.ir();
+                let array = ir.build(&kern::CAPTURED).attr("number", *number as i64).results(ty.parts()).values();
+                return Ok(Val::new(ty, array));
+            }
             Const::Array(array) => {
                 let data = self.global(array.bytes.len() as u64, CONSTANT_ALIGNMENT, Some(array.bytes.clone()));
                 let shape: Vec<_> = array.shape.iter().map(|&extent| self.i64(extent as i64)).collect();

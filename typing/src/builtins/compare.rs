@@ -41,7 +41,7 @@ fn truth(em: &Emitter, val: &Val) -> Result<Val> {
         Ty::Const(constant) if let Some(known) = constant.truth() => return Ok(Val::known(known)),
         Ty::Folded(constant) if let Some(known) = constant.truth() => em.bool(known),
         Ty::Tuple(items) | Ty::NamedTuple(_, items) => return Ok(Val::known(!items.is_empty())),
-        Ty::Object(kind::CLOSURE | kind::METHOD, _) => return Ok(Val::known(true)),
+        Ty::Object(kind::CLOSURE | kind::METHOD | kind::CHOICE, _) => return Ok(Val::known(true)),
         Ty::Const(Const::Builtin(path)) if em.builtins.find(path, em.target).is_some() => return Ok(Val::known(true)),
         Ty::Optional(inner) if matches!(**inner, Ty::Scalar(_) | Ty::Tuple(_) | Ty::Enum(_)) => {
             em.all([val.value(), em.truth(&Val::new((**inner).clone(), &val.parts()[1..]))?])
@@ -66,6 +66,7 @@ fn truth(em: &Emitter, val: &Val) -> Result<Val> {
 fn identical(em: &Emitter, call: &Call) -> Result<Val> {
     let (a, b) = if matches!(call[1].ty(), Ty::Optional(_)) { (&call[1], &call[0]) } else { (&call[0], &call[1]) };
     match (types::general(a.ty()), types::general(b.ty())) {
+        _ if let Some(same) = em.same_function(a, b) => Ok(same),
         (Ty::Optional(_), Ty::None) => Ok(Val::bool(em.not(a.value()))),
         (Ty::Optional(inner), other) if *inner == other && matches!(other, Ty::Scalar(Bool) | Ty::Enum(_)) => {
             Ok(Val::bool(em.test("eq", a, b)?))
@@ -95,6 +96,7 @@ fn compare(em: &Emitter, call: &Call) -> Result<Val> {
         _ => (em.bool(true), val.clone()),
     };
     match (types::general(a.ty()), types::general(b.ty())) {
+        _ if let Some(same) = em.same_function(a, b) => equality(same),
         (Ty::None, _) | (_, Ty::None) => equality(identical(em, call)?),
         (Ty::Optional(_), _) | (_, Ty::Optional(_)) => {
             let ((has_a, a), (has_b, b)) = (open(a), open(b));

@@ -170,7 +170,7 @@ impl<'e, 'm> Emitter<'e, 'm> {
     }
 
     /// A new block after the current one.
-    fn block(&self, arguments: &[Type]) -> Block {
+    pub(super) fn block(&self, arguments: &[Type]) -> Block {
         let mut ir = self.ir();
         let current = ir.current_block();
         ir.block_after(current, arguments)

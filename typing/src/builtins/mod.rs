@@ -19,6 +19,8 @@ mod array;
 mod attributes;
 mod call;
 mod cast;
+mod choice;
+mod classes;
 mod compare;
 mod cuda;
 mod emitter;

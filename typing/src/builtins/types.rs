@@ -189,6 +189,7 @@ pub(crate) fn join(a: &Ty, b: &Ty) -> Option<Ty> {
         _ if a == b => Some(a.clone()),
         (Ty::Object(kind::UNDEFINED, _), other) | (other, Ty::Object(kind::UNDEFINED, _)) => Some(general(other)),
         (Ty::Const(x) | Ty::Folded(x), Ty::Const(y) | Ty::Folded(y)) if x == y => Some(Ty::Folded(x.clone())),
+        _ if let Some(choice) = super::choice::join(a, b) => Some(choice),
         (Ty::None, other) | (other, Ty::None) => Some(Ty::optional(general(other))),
         (Ty::Optional(inner), other) | (other, Ty::Optional(inner)) => {
             join(inner, if let Ty::Optional(other) = other { other } else { other }).map(Ty::optional)

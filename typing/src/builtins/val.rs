@@ -14,6 +14,8 @@ pub(crate) mod kind {
     pub(crate) const CLOSURE: &str = "closure";
     /// The callee, then its first argument.
     pub(crate) const METHOD: &str = "method";
+    /// A position, then the functions of which it picks one.
+    pub(crate) const CHOICE: &str = "choice";
     /// Start, stop and step, each an integer or `None`.
     pub(crate) const SLICE: &str = "slice";
     /// Start, stop and step as 64-bit integers, then the type of an item.

@@ -126,6 +126,7 @@ pub(super) fn program(mut program: Program, entries: &[Entry], ir: &mut Rewriter
     }
     untyped.into_iter().for_each(|function| ir.erase(function));
     ir.remove_attr(table, ANSWERS);
+    super::captures::pass_as_arguments(ir, table);
     cx.count("functions typed", entries.len() + output.called.len());
     let mut seen = FxHashSet::default();
     for warning in output.warnings {

@@ -5,6 +5,7 @@
 //! Both give each op to the same builtin; while solving, its code goes to a scratch module.
 
 mod body;
+mod captures;
 mod emit;
 mod mark;
 mod operation;
@@ -12,7 +13,7 @@ mod program;
 mod solve;
 mod unset;
 
-use keelback_dialects::{Signature, Ty, func, kern, py};
+use keelback_dialects::{ParameterKind, Signature, Ty, func, kern, py};
 use keelback_ir::{Diagnostic, Module, Op, Result, Rewriter};
 use keelback_passes::{Context, Pass, pass};
 
@@ -76,7 +77,12 @@ fn type_entry(program: &mut Program, ir: &mut Rewriter, cx: &mut Context, functi
     }
     let mut inference = Inference::live(program, ir, cx);
     let body = inference.body(&name)?;
-    let arguments = body.info.bind(stated.arguments.clone(), vec![], types::of_constant, Ty::tuple);
+    // A signature lists keyword-only parameters like the others.
+    let mut info = body.info.clone();
+    for parameter in info.parameters.iter_mut().take_while(|parameter| parameter.kind != ParameterKind::Rest) {
+        parameter.kind = ParameterKind::Positional;
+    }
+    let arguments = info.bind(stated.arguments.clone(), vec![], types::of_constant, Ty::tuple);
     let arguments = arguments.map_err(|why| wrong(format!("'{name}' {why} (the signature is {stated})")))?;
     if body.info.captures != 0 {
         return Err(wrong(format!("'{name}' is an inner function, and cannot be compiled alone")));

@@ -48,6 +48,23 @@ impl Emitter<'_, '_> {
         (0..array_type(array).rank).map(|axis| self.extent(array, axis)).collect()
     }
 
+    /// A shape as users give it: an integer or a tuple of them.
+    pub(super) fn extents(&self, shape: &Val) -> Result<Vec<Value>> {
+        const NEGATIVE: &str = "negative dimensions are not allowed";
+        let items = shape.items_or_self();
+        if items.len() > ArrayTy::MAX_RANK {
+            return refuse("the array would have too many dimensions");
+        }
+        if items.iter().filter_map(Val::as_int).any(|extent| extent < 0) {
+            return refuse(NEGATIVE);
+        }
+        let extents = items.iter().map(|item| self.index(item)).collect::<Result<Vec<_>>>()?;
+        for (_, &extent) in items.iter().zip(&extents).filter(|(item, _)| item.as_int().is_none()) {
+            self.raise_if(self.compare_zero("slt", extent), "ValueError", NEGATIVE);
+        }
+        Ok(extents)
+    }
+
     fn stride(&self, array: &Val, axis: usize) -> Value {
         self.ir().build(&kern::STRIDE).operands(array.parts()).attr("axis", axis as i64).value()
     }

@@ -31,7 +31,21 @@ fn element(em: &Emitter, call: &Call, index: &Val, takes: fn(Scalar) -> bool) ->
     Ok((scalar, [call[0].parts(), &em.element_indices(&call[0], &index)?].concat()))
 }
 
+/// Each part is updated atomically by itself, which is enough for sums.
+fn update_complex(em: &Emitter, call: &Call, scalar: Scalar) -> Result<Val> {
+    let value = em.cast(&call[2], &scalar.into())?;
+    let part = |name| {
+        let operands = [em.attribute(&call[0], name)?, call[1].clone(), em.attribute(&value, name)?];
+        em.builtin(call.path(), operands).map(|old| old.value())
+    };
+    Ok(Val::new(scalar, [part("real")?, part("imag")?]))
+}
+
 fn update(em: &Emitter, call: &Call) -> Result<Val> {
+    let complex = writable(&call[0])?.dtype.as_scalar().filter(|scalar| scalar.is_complex());
+    if let (Some(scalar), "add" | "sub") = (complex, call.name()) {
+        return update_complex(em, call, scalar);
+    }
     let is_real = |scalar: Scalar| scalar.is_integer() || scalar.is_float();
     let (kind, takes): (_, fn(Scalar) -> bool) = match call.name().trim_end_matches('_') {
         kind @ ("and" | "or" | "xor") => (kind, Scalar::is_integer),

@@ -18,6 +18,21 @@ pub(super) fn define(builtins: &mut Builtins) {
         Some(_) => Ok(call[0].clone()),
         _ => Err(call.mismatch("an array")),
     });
+    builtins.add_each("numba.*(ptr, shape, dtype=None)", "carray farray", view_pointer);
+}
+
+fn view_pointer(em: &Emitter, call: &Call) -> Result<Val> {
+    let Ty::Pointer(target) = call[0].ty() else { return Err(call.mismatch("a pointer and a shape")) };
+    let dtype = if call[2].is_none() { (**target).clone() } else { attributes::dtype(&call[2])? };
+    if dtype.size().is_none() {
+        return refuse(format!("{} needs a dtype for a {}", call.name(), call[0].ty()));
+    }
+    if **target != Ty::None && **target != dtype {
+        return refuse(format!("mismatching dtype '{dtype}' for pointer type '{}'", call[0].ty()));
+    }
+    let shape = em.extents(&call[1])?;
+    let layout = if call.name() == "carray" { Layout::C } else { Layout::F };
+    Ok(em.view(ArrayTy::new(dtype, shape.len(), layout), call[0].value(), &shape, &[]))
 }
 
 fn allocate(em: &Emitter, call: &Call) -> Result<Val> {
