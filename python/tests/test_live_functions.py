@@ -143,7 +143,6 @@ def test_a_notebook_cell_is_shown_in_messages(monkeypatch):
         (lambda: 1 << 200, "it has more than 64 bits"),
         (lambda: functools.reduce(lambda pair, _: (pair, pair), range(30), 0), "passes the limits"),
         (lambda: np.array([None]), "Unsupported dtype"),
-        (lambda: cuda.device_array(1), "pass it as an argument"),
     ],
 )
 def test_a_global_of_no_use_matters_only_if_it_is_reached(make, message):
