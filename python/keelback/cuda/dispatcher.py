@@ -142,7 +142,7 @@ class CUDADispatcher(_native.Dispatcher):
         return inspect.signature(self.py_func, follow_wrapped=False)
 
     def _bind(self, args: tuple[object, ...], keywords: dict[str, object]) -> tuple[object, ...]:
-        """A launch's arguments by position. Defaults after the last one given stay constants, unless signatures are declared."""
+        """The arguments by position. Defaults after the last one given stay constants, unless there are signatures."""
         bound, names = self._parameters.bind(*args, **keywords), list(self._parameters.parameters)
         count = len(names) if self.declared_signatures else 1 + max(map(names.index, bound.arguments))
         if any(each.kind == each.VAR_POSITIONAL for each in self._parameters.parameters.values()) and bound.kwargs:

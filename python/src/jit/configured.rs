@@ -224,7 +224,8 @@ impl Configured {
     #[pyo3(signature = (*args, **keywords))]
     fn __call__(&self, args: &Bound<'_, PyTuple>, keywords: Option<&Bound<'_, PyDict>>) -> PyResult<()> {
         if let Some(keywords) = keywords.filter(|keywords| !keywords.is_empty()) {
-            return self.__call__(self.dispatcher.bind(args.py()).call_method1("_bind", (args, keywords))?.cast()?, None);
+            return self
+                .__call__(self.dispatcher.bind(args.py()).call_method1("_bind", (args, keywords))?.cast()?, None);
         }
         match self.shape {
             Shape::Tasks(0) => Ok(()),

@@ -111,7 +111,12 @@ fn warn_of_unused_passes(
 }
 
 impl<'py> Reached<'py> {
-    fn new(function: &Bound<'py, PyAny>, keywords: &Bound<'py, PyDict>, live: &Live, captures: &[usize]) -> PyResult<Self> {
+    fn new(
+        function: &Bound<'py, PyAny>,
+        keywords: &Bound<'py, PyDict>,
+        live: &Live,
+        captures: &[usize],
+    ) -> PyResult<Self> {
         let py = function.py();
         let (links, codes) = (PyList::empty(py), PyList::new(py, [function.getattr("__code__")?])?);
         let (mut lists, mut cooperative) = (vec![keywords.get_item("link")?], false);

@@ -158,7 +158,9 @@ impl Emitter<'_, '_> {
         for argument in &mut arguments {
             match argument.ty() {
                 Ty::Optional(_) if !SEE_OPTIONALS.contains(&path) => *argument = self.present(argument),
-                Ty::Const(constant) | Ty::Folded(constant) if matches!(constant, Const::Array(_) | Const::Captured(..)) => {
+                Ty::Const(constant) | Ty::Folded(constant)
+                    if matches!(constant, Const::Array(_) | Const::Captured(..)) =>
+                {
                     *argument = self.at_run_time(argument)?
                 }
                 _ => {}

@@ -28,7 +28,8 @@ impl Emitter<'_, '_> {
     pub(super) fn position_among(&self, function: &Val, choice: &Ty) -> Option<Value> {
         let (own, all) = (candidates(function.ty())?, candidates(choice)?);
         let position = |ty| self.i64(all.iter().position(|it| it == ty).map_or(-1, |at| at as i64));
-        let choose = |found, (at, ty)| self.select(self.compare("eq", function.value(), self.i64(at)), position(ty), found);
+        let choose =
+            |found, (at, ty)| self.select(self.compare("eq", function.value(), self.i64(at)), position(ty), found);
         Some((1..).zip(&own[1..]).fold(position(&own[0]), choose))
     }
 
@@ -53,7 +54,8 @@ impl Emitter<'_, '_> {
         }
         let mut ty = types::general(outcomes[0].1.ty());
         for (_, result) in &outcomes {
-            let clash = || format!("cannot unify {ty} and {} for the results of the functions called here", result.ty());
+            let clash =
+                || format!("cannot unify {ty} and {} for the results of the functions called here", result.ty());
             ty = types::join(&ty, result.ty()).ok_or_else(|| Diagnostic::plain(clash()))?;
         }
         let merge = self.ir().current_block();
