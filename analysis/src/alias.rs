@@ -111,6 +111,11 @@ pub fn element(module: &Module, op: Op) -> Option<&[Value]> {
     module.operands(op).get(..=array.rank)
 }
 
+/// The ops inside `op` that read or write one [`element`].
+pub fn accesses(module: &Module, op: Op) -> Vec<Op> {
+    module.walk(op).into_iter().filter(|&inner| element(module, inner).is_some()).collect()
+}
+
 /// Whether two accesses reach the same bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Overlap {

@@ -23,7 +23,7 @@ mod strides;
 mod symbols;
 
 pub use affine::{Address, Affine, Atom, Linear, Terms, TripCount};
-pub use alias::{Alias, Overlap, UnderlyingObject, element};
+pub use alias::{Alias, Overlap, UnderlyingObject, accesses, element};
 pub use call_graph::CallGraph;
 pub use dependence::{Dependences, Direction};
 pub use divergence::Divergence;

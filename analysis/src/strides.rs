@@ -7,7 +7,7 @@ use keelback_dialects::{kern, ub};
 use keelback_ir::{Definition, Meaning, Module, Op, Traits, Value};
 use rustc_hash::FxHashMap;
 
-use crate::{Affine, Atom, Coordinate, Linear, UnderlyingObject};
+use crate::{Affine, Atom, Coordinate, Linear, UnderlyingObject, element};
 
 /// How many atoms deep a stride is worked out.
 const MOST_DEPTH: u32 = 64;
@@ -104,6 +104,12 @@ impl Strides {
         start.plus(1, self.of_sum(module, &address.offset(), along))
     }
 
+    /// Whether an access stays where it is, or moves to a neighbouring element.
+    pub fn is_contiguous(&self, module: &Module, access: Op, along: Along) -> bool {
+        element(module, access).is_some()
+            && self.of_access(module, access, along).is_within(kern::array_of(module, access).item_size())
+    }
+
     fn of_sum(&self, module: &Module, sum: &Linear, along: Along) -> Stride {
         sum.terms
             .iter()
@@ -156,6 +162,10 @@ impl Strides {
         if let Definition::Argument(block) = module.definition(value) {
             let owner = module.block_owner(block);
             match module.induction(owner).filter(|induction| induction.variable == value) {
+                Some(induction) if !self.affine.counts_exactly(module, &induction) => {
+                    let step = exact(induction.step).map_or(Unknown, |step| About(step as f64));
+                    return if along == Along::Loop(owner) { step } else { of(induction.lower).steeper(About(0.0)) };
+                }
                 Some(induction) if along == Along::Loop(owner) => return exact(induction.step).map_or(Unknown, Exact),
                 Some(induction) if of(induction.step) == Exact(0) => return of(induction.lower),
                 Some(induction) => return of(induction.lower).steeper(About(0.0)),

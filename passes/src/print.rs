@@ -157,7 +157,7 @@ fn divergence(module: &Module, function: Op, cx: &mut Context) -> Notes {
             "varying",
             Attr::Unit,
         )));
-        notes.extend((!divergence.is_reached_together(module.block_of(op))).then_some((op, "apart", Attr::Unit)));
+        notes.extend((!divergence.is_reached_together(module.block_of(op))).then_some((op, "divergent", Attr::Unit)));
     }
     notes
 }

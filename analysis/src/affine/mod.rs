@@ -9,7 +9,7 @@ use std::rc::Rc;
 pub use address::Address;
 use indexmap::IndexMap;
 use keelback_dialects::{arith, kern};
-use keelback_ir::{Meaning, Module, Op, Range, Type, Value};
+use keelback_ir::{Induction, Meaning, Module, Op, Range, Type, Value};
 pub use linear::{Atom, Linear, Terms};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
@@ -124,6 +124,13 @@ impl Affine {
         };
         let constant = (sum.constant != 0 || sum.terms.is_empty()).then(|| sum.constant.to_string());
         sum.terms.iter().map(term).chain(constant).collect::<Vec<_>>().join(" + ").replace("+ -", "- ")
+    }
+
+    /// Whether the induction variable equals its lower bound plus so many steps. A narrow, unsigned one may change sign.
+    pub(crate) fn counts_exactly(&self, module: &Module, induction: &Induction) -> bool {
+        !induction.unsigned
+            || module.ty(induction.variable).bits() >= Some(self.bits)
+            || self.ranges.of(module, induction.upper).is_natural()
     }
 
     pub(crate) fn intern(&self, atom: Atom, range: Range) -> Linear {

@@ -86,7 +86,8 @@ impl<'a> Question<'a> {
     }
 
     fn constant_step(&self, op: Op) -> Option<i64> {
-        self.affine.ranges().of(self.module, self.module.induction(op)?.step).as_exact().filter(|&step| step > 0)
+        let induction = self.module.induction(op).filter(|it| self.affine.counts_exactly(self.module, it))?;
+        self.affine.ranges().of(self.module, induction.step).as_exact().filter(|&step| step > 0)
     }
 
     fn unknown(&mut self, unknown: Unknown, side: usize) -> Sum {

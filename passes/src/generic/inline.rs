@@ -14,7 +14,7 @@ const MOST_CALL_SITES: usize = 16;
 
 crate::pass! {
     /// Replaces calls by their callees' bodies, and erases the private functions that this leaves unused. Recursive
-    /// functions and those marked `kern.inline = "never"` stay calls.
+    /// functions and those marked `kern.inline = "never"` stay calls, and so do those of several blocks in an `scf` region.
     pub struct Inline: "inline" on Module {
         /// The number of ops beyond which a function takes in only private functions that have no other caller. Where
         /// copying every callee would add ten times as many, only callees of a hundredth that size are copied.
@@ -83,16 +83,19 @@ impl Inline {
         let largest_copy = if multiplies { self.limit / 100 } else { self.limit };
         // The size that each function will have, if it can be inlined.
         let mut sizes: FxHashMap<Op, usize> = FxHashMap::default();
+        // The functions that will be one block that returns, which is all that a structured op's region can take in.
+        let mut straight: FxHashSet<Op> = FxHashSet::default();
         for &function in graph.bottom_up() {
-            let mut size = module.walk(function).len();
+            let (mut size, mut is_straight) = (module.walk(function).len(), is_one_returning_block(module, function));
             for (call, callee) in graph.calls_in(function) {
-                let Some(&added) = sizes.get(&callee).filter(|_| module.parent_op(call) == Some(function)) else {
-                    continue;
-                };
+                let mut around = module.ancestors(call).skip(1).take_while(|&op| op != function);
+                let has_room = around.all(|op| module.is_structured(op) && straight.contains(&callee));
+                let Some(&added) = sizes.get(&callee).filter(|_| has_room) else { continue };
                 let only_moves = is_private(module, callee) && mentions.get(&callee) == Some(&1);
                 if only_moves || added <= largest_copy && size.saturating_add(added) <= self.limit {
                     size = size.saturating_add(added);
                     chosen.insert(call);
+                    is_straight &= straight.contains(&callee);
                 } else {
                     cx.remark(module.loc(call), || {
                         format!("this stays a call, as its caller would pass {} ops", self.limit)
@@ -103,6 +106,7 @@ impl Inline {
                 || module.attr(function, "no_inline").is_some();
             if !refuses && !graph.is_recursive(function) && has_plain_body(module, function) {
                 sizes.insert(function, size);
+                straight.extend(is_straight.then_some(function));
             }
         }
         chosen
@@ -130,21 +134,28 @@ fn has_plain_body(module: &Module, function: Op) -> bool {
     module.entry_block(function).is_some() && module.blocks(module.regions(function)[0]).all(ends_plainly)
 }
 
+fn is_one_returning_block(module: &Module, function: Op) -> bool {
+    let only = module.entry_block(function).filter(|&entry| module.next_block(entry).is_none());
+    only.and_then(|block| module.last_op(block)).is_some_and(|last| module.has(last, Traits::RETURN))
+}
+
 /// Replaces `call` by a copy of the body of `callee`, which is not the caller. Returns each op of the body and its copy.
+///
+/// In the region of a structured op, the body must be one block that returns.
 pub fn inline_call(ir: &mut Rewriter, call: Op, callee: Op) -> Vec<(Op, Op)> {
     let (head, blocks) = (ir.block_of(call), ir.blocks(ir.regions(callee)[0]).collect::<Vec<Block>>());
     ir.at(call);
     let copies = ir.copy_blocks(&blocks, ir.region_of(head), &mut Mapping::default());
-    let ops = |blocks: &[Block]| blocks.iter().flat_map(|&block| ir.ops(block)).collect::<Vec<Op>>();
+    let with_inner = |op| [op].into_iter().chain(ir.walk(op));
+    let ops = |blocks: &[Block]| blocks.iter().flat_map(|&it| ir.ops(it)).flat_map(with_inner).collect::<Vec<Op>>();
     let pairs: Vec<(Op, Op)> = ops(&blocks).into_iter().zip(ops(&copies)).collect();
 
     let site = call_site(ir.loc(call));
     for &(_, copy) in &pairs {
-        for op in ir.walk(copy).into_iter().chain([copy]) {
-            ir.set_loc(op, ir.loc(op).inlined_at(&site));
-        }
+        ir.set_loc(copy, ir.loc(copy).inlined_at(&site));
     }
-    let returns: Vec<Op> = pairs.iter().map(|&(_, copy)| copy).filter(|&op| ir.has(op, Traits::RETURN)).collect();
+    let returns: Vec<Op> =
+        copies.iter().filter_map(|&block| ir.last_op(block)).filter(|&op| ir.has(op, Traits::RETURN)).collect();
     let arguments = ir.operands(call).to_vec();
     if let ([entry], &[only]) = (&copies[..], &returns[..]) {
         ir.merge_block(*entry, Position::Before(call), &arguments);

@@ -6,7 +6,7 @@
 
 use keelback_analysis::Ranges;
 use keelback_dialects::{arith, cf, scf};
-use keelback_ir::{Block, Meaning, Module, Op, Position, Range, Relation, Rewriter, Traits, Type, Value};
+use keelback_ir::{Block, Meaning, Module, Op, Position, Range, Relation, Rewriter, Traits, Type, Use, Value};
 use rustc_hash::FxHashSet;
 
 use super::{ANNOTATION, copy_name, is_below_upper, next_variable};
@@ -16,13 +16,16 @@ use crate::generic::{erase_dead_code, simplify_cfg};
 /// Replaces the function's `scf.for`, `scf.while` and `scf.if` ops by blocks and branches, and says whether it had any.
 pub fn lower_loops(ir: &mut Rewriter, cx: &mut Context, function: Op) -> bool {
     let region = ir.regions(function)[0];
-    let firsts: Vec<Op> = ir.blocks(region).filter_map(|block| ir.ops(block).find(|&op| is_scf(ir, op))).collect();
-    if firsts.is_empty() {
+    let first_in = |module: &Module, block| module.ops(block).find(|&op| is_scf(module, op));
+    if ir.blocks(region).all(|block| first_in(ir, block).is_none()) {
         return false;
     }
+    ir.erase_unreachable_blocks(region);
+    let firsts: Vec<Op> = ir.reverse_postorder(region).into_iter().filter_map(|block| first_in(ir, block)).collect();
     let may_wrap = loops_that_may_wrap(ir, cx, function);
     let mut lowering = Lowering { variables: vec![], deferred: FxHashSet::default(), may_wrap };
-    for first in firsts {
+    // A block that is never left takes its values with it, so those that it dominates go first.
+    for first in firsts.into_iter().rev() {
         let block = ir.block_of(first);
         let rest = ir.split_block(first);
         let (paths, last) = (lowering.block(ir, rest, vec![Path { block, values: vec![] }]), scf::end(ir, rest));
@@ -204,8 +207,11 @@ impl Lowering {
     }
 
     fn is_test_of_flag(&self, module: &Module, op: Op, paths: &[Path]) -> bool {
-        let decides =
-            |used: &keelback_ir::Use| used.position == 0 && [&scf::IF, &scf::CONDITION].contains(&module.def(used.op));
+        let decides = |used: &Use| {
+            used.position == 0
+                && [&scf::IF, &scf::CONDITION].contains(&module.def(used.op))
+                && module.ancestors(used.op).any(|around| module.block_of(around) == module.block_of(op))
+        };
         module.meaning(op) == Some(Meaning::Compare)
             && matches!(arith::relation(module, op), Relation::Eq | Relation::Ne)
             && module.constant_int(module.operand(op, 1)).is_some()

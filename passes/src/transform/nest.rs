@@ -21,7 +21,7 @@ fn permutable_nest(module: &Module, cx: &mut Context, outer: Op, depth: usize) -
     counted(module, outer)?;
     let nest: Vec<Op> = std::iter::successors(Some(outer), |&op| inner_loop(module, op)).take(depth).collect();
     if nest.len() < depth {
-        return Err("its body is more than one inner loop".into());
+        return Err("its body is not just one inner loop".into());
     }
     let is_inside = |value| module.is_defined_in(value, outer);
     for &op in &nest {

@@ -81,6 +81,20 @@ impl Search<'_> {
         is_invariant(self.module, value, &|value| self.loops.contains(self.shape, self.module.defining_block(value)), 0)
     }
 
+    /// Of an invariant value, before the loop. One that is computed inside may have a smaller range there.
+    fn range_before(&self, ranges: &Ranges, value: Value) -> Range {
+        let (module, all) = (self.module, Range::of_type(self.module.ty(value)));
+        let takes_integers = |&op: &Op| module.operands(op).iter().any(|&it| module.ty(it).is_int());
+        let is_in_body =
+            |&op: &Op| module.block_of(op) != self.shape.header && self.loops.contains(self.shape, module.block_of(op));
+        let Some(op) = module.producer(value).filter(takes_integers).filter(is_in_body) else {
+            return ranges.at(module, value, self.shape.header);
+        };
+        let range = |&it: &Value| Ranges::tracks(module.ty(it)).then(|| self.range_before(ranges, it));
+        let operands: Option<Vec<Range>> = module.operands(op).iter().map(range).collect();
+        operands.and_then(|operands| module.result_range(op, &operands)).filter(|it| it.lies_in(all)).unwrap_or(all)
+    }
+
     /// `test` as `counter relation stop`.
     fn comparison(&self, test: Value, holds: bool) -> Option<(Value, Relation, Value)> {
         let op = self.module.produced_by(test, &arith::CMPI)?;
@@ -142,7 +156,7 @@ impl Search<'_> {
             return (is_range && steps.iter().all(ends_at_stop)).then(|| plan(Way::Either));
         }
         let mut known =
-            |value| module.constant_int(value).map_or_else(|| ranges().at(module, value, header), Range::exact);
+            |value| module.constant_int(value).map_or_else(|| self.range_before(&ranges(), value), Range::exact);
         let by = match step {
             Step::Constant(step) => Range::exact(step),
             Step::Variable(step) => known(step),

@@ -305,6 +305,7 @@ impl Emitter<'_> {
         let op = ir.use_loc(loc).build(&scf::WHILE).operands(inits).results([]).create();
         let (before, after) =
             (ir.append_block(ir.regions(op)[0], &ir.types(inits)), ir.append_block(ir.regions(op)[1], &[]));
+        ir.set_block_name(after, "next");
         let arguments = ir.arguments(before).to_vec();
         ir.at_end(before);
         let (condition, onwards, mut exits) = if let Form::TestFirst { body } = form {
