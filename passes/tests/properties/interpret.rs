@@ -1,28 +1,13 @@
-//! What programs mean, written from MLIR's descriptions of the ops and with no use of the folders.
+//! What the ops on numbers mean, written from MLIR's descriptions of the ops and with no use of the folders.
 //!
 //! Integers are computed exactly and then wrapped. Floats are computed in their own Rust types.
 
-use std::collections::HashMap;
-
 use half::{bf16, f16};
-use keelback_dialects::{arith, func};
-use keelback_ir::{Attr, FloatKind, Module, Op, Type, Value};
+use keelback_dialects::arith;
+use keelback_ir::{Attr, FloatKind, Module, Op, Type};
 
 /// `None` is poison, or a result that the op's description leaves open.
 pub(crate) type Datum = Option<Attr>;
-
-/// All that a run shows, and then returns.
-pub(crate) struct Trace {
-    pub(crate) shown: Vec<Datum>,
-    /// False if the run met undefined behaviour or ran out of fuel.
-    pub(crate) complete: bool,
-}
-
-pub(crate) fn run(module: &Module, arguments: &[Attr], mut fuel: usize) -> Trace {
-    let (main, mut shown) = (module.symbol(module.root(), "main").unwrap(), vec![]);
-    let results = call(module, main, arguments.iter().cloned().map(Some).collect(), &mut shown, &mut fuel);
-    Trace { complete: results.is_some(), shown: shown.into_iter().chain(results.into_iter().flatten()).collect() }
-}
 
 /// Whether `new` may stand where `old` did. All NaNs count as one.
 pub(crate) fn refines(old: &Datum, new: &Datum) -> bool {
@@ -30,40 +15,7 @@ pub(crate) fn refines(old: &Datum, new: &Datum) -> bool {
     old.is_none() || old == new || is_nan(old) && is_nan(new)
 }
 
-fn call(
-    module: &Module,
-    function: Op,
-    mut passed: Vec<Datum>,
-    shown: &mut Vec<Datum>,
-    fuel: &mut usize,
-) -> Option<Vec<Datum>> {
-    let Some(mut block) = module.entry_block(function) else {
-        shown.extend(passed);
-        return Some(vec![]);
-    };
-    let mut known: HashMap<Value, Datum> = HashMap::new();
-    loop {
-        *fuel = fuel.checked_sub(1)?;
-        known.extend(module.arguments(block).iter().copied().zip(passed.drain(..)));
-        for op in module.ops(block) {
-            let read = |values: &[Value]| Vec::from_iter(values.iter().map(|value| known[value].clone()));
-            let operands = read(module.operands(op));
-            let results = match module.def(op).name {
-                "func.return" => return Some(operands),
-                "func.call" => call(module, func::callee(module, op)?, operands, shown, fuel)?,
-                "cf.br" | "cf.cond_br" => {
-                    let edge = if operands.is_empty() { 0 } else { usize::from(!operands[0].as_ref()?.as_bool()?) };
-                    (block, passed) = (module.successors(op)[edge], read(module.successor_arguments(op, edge)));
-                    continue;
-                }
-                _ => vec![evaluate(module, op, &operands)],
-            };
-            known.extend(module.results(op).iter().copied().zip(results));
-        }
-    }
-}
-
-fn evaluate(module: &Module, op: Op, operands: &[Datum]) -> Datum {
+pub(crate) fn evaluate(module: &Module, op: Op, operands: &[Datum]) -> Datum {
     let (name, ty) = (module.def(op).name.split_once('.')?.1, module.ty(module.result(op)));
     match (name, operands) {
         ("constant", _) => module.attr(op, "value").cloned(),
@@ -73,8 +25,11 @@ fn evaluate(module: &Module, op: Op, operands: &[Datum]) -> Datum {
         ("cmpi" | "cmpf", [a, b]) => Some(compare(arith::predicate(module, op), a.as_ref()?, b.as_ref()?).into()),
         (_, [Some(a), Some(b)]) if ty.is_int() => {
             let exact = integer(name, a, b, ty.bits()?)?;
-            let promised = module.attr(op, "overflowFlags").is_some();
-            Some(wrap(exact, ty)).filter(|wrapped| !promised || signed(wrapped) == exact)
+            let flags = module.attr(op, "overflowFlags").map(Attr::to_string).unwrap_or_default();
+            let fits_unsigned = |it: &Attr| !(name == "addi" && unsigned(it) != unsigned(a) + unsigned(b));
+            Some(wrap(exact, ty))
+                .filter(|it| !flags.contains("nsw") || signed(it) == exact)
+                .filter(|it| !flags.contains("nuw") || fits_unsigned(it))
         }
         (_, [Some(Attr::Float(a, kind)), Some(Attr::Float(b, _))]) => {
             Some(Attr::Float(float(name, *a, *b, *kind)?, *kind))
@@ -84,15 +39,15 @@ fn evaluate(module: &Module, op: Op, operands: &[Datum]) -> Datum {
     }
 }
 
-fn signed(number: &Attr) -> i128 {
+pub(crate) fn signed(number: &Attr) -> i128 {
     number.as_int().unwrap().into()
 }
 
-fn unsigned(number: &Attr) -> i128 {
+pub(crate) fn unsigned(number: &Attr) -> i128 {
     signed(number).rem_euclid(1 << number.ty().unwrap().bits().unwrap())
 }
 
-fn wrap(exact: i128, ty: Type) -> Attr {
+pub(crate) fn wrap(exact: i128, ty: Type) -> Attr {
     Attr::int(exact as i64, ty)
 }
 

@@ -1,10 +1,17 @@
-//! Seeded property tests of the IR's text, the generic passes and the analyses, on random programs.
+//! Seeded property tests of the IR's text, the passes, the transformations and the analyses, on random programs.
 
 mod analyses;
+mod dataflow;
 mod generate;
+mod integers;
 mod interpret;
+mod kernels;
+mod launch;
+mod machine;
 mod meaning;
+mod memory;
 mod round_trip;
+mod transformations;
 
 use std::sync::{Arc, LazyLock};
 

@@ -7,13 +7,14 @@ use keelback_dialects::arith::{FLOAT_PREDICATES, INT_PREDICATES};
 use keelback_ir::{Attr, Module, Traits, Type};
 
 use crate::generate::{FLOAT_FUNCTIONS, FLOAT_OPS, INT_FUNCTIONS, INT_OPS, TYPES, casts, edges, number, program};
-use crate::interpret::{refines, run};
+use crate::interpret::refines;
+use crate::machine::run;
 use crate::{read, seeds, transformed};
 
 const FUEL: usize = 100;
 
 /// Returns how many defined values were compared.
-fn assert_same_meaning(before: &Module, after: &Module, arguments: &[Attr]) -> usize {
+pub(crate) fn assert_same_meaning(before: &Module, after: &Module, arguments: &[Attr]) -> usize {
     let (old, new) = (run(before, arguments, FUEL), run(after, arguments, 4 * FUEL));
     let differs = (0..old.shown.len()).find(|&at| new.shown.get(at).is_none_or(|new| !refines(&old.shown[at], new)));
     if let Some(at) = differs {
