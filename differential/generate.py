@@ -58,7 +58,7 @@ class Generator(Expressions):
             self.random.choice(kinds)(scope, indent)
 
     def make_vector(self, scope: Scope, indent: int) -> None:
-        """A new local array, which often takes the place of one from an outer block, and so outlives its turn."""
+        """A new local array, which often takes the place of one from an outer block, and so outlives its iteration."""
         choice, name = self.random.choice, self.name("vector")
         older = choice(list(scope.vectors)) if scope.vectors and self.random.random() < 0.8 else None
         length = scope.vectors[older] if older else choice(LENGTHS)
@@ -207,7 +207,7 @@ class Generator(Expressions):
             body = scope.inner()
             body.integers.append(k)
             if self.has_objects:
-                # Each turn reads what the last one left in a shared array, which is one however the loop is compiled.
+                # Each iteration reads what the last left in a shared array, which is one however the loop is compiled.
                 ring = self.name("ring")
                 self.emit(indent + 1, f"{ring} = cuda.shared.array({BLOCK}, np.int64)")
                 self.emit(indent + 1, f"ints[i, 1] ^= {ring}[cuda.threadIdx.x - 1] if {ring}_is_set else 0")

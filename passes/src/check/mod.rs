@@ -79,16 +79,3 @@ fn combine(ir: &mut Rewriter, low: Value, radix: Value, high: Value) -> Value {
     let scaled = ir.create(&arith::MULI, [radix, high]);
     ir.create(&arith::ADDI, [low, scaled])
 }
-
-/// Whether the op's result lies in the memory of its first operand.
-fn keeps_memory(module: &Module, op: Op) -> bool {
-    [&kern::VIEW, &kern::DATA, &kern::ADDRESS, &kern::OFFSET].contains(&module.def(op))
-}
-
-/// What an array or an address is a view of.
-fn root_of(module: &Module, mut value: Value) -> Value {
-    while let Some(op) = module.producer(value).filter(|&op| keeps_memory(module, op)) {
-        value = module.operand(op, 0);
-    }
-    value
-}

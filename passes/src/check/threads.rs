@@ -1,13 +1,12 @@
 use indexmap::IndexSet;
+use keelback_analysis::UnderlyingObject;
 use keelback_dialects::check::{self, FAULT_PLACEHOLDER, Site};
 use keelback_dialects::kern::POINTER;
 use keelback_dialects::{ArrayTy, Layout, Scalar, Target, arith, cf, func, kern};
 use keelback_ir::{Attr, Definition, Module, Op, OpDef, Result, Rewriter, Type, Value};
 use rustc_hash::FxHashMap;
 
-use super::{
-    as_bits, branch_off, combine, constant, describe, entry_options, extents, is_access, positions, raise, root_of,
-};
+use super::{as_bits, branch_off, combine, constant, describe, entry_options, extents, is_access, positions, raise};
 use crate::{Context, Pass};
 
 /// The shared global through which the checks find their records of a block.
@@ -107,7 +106,7 @@ fn load_at(ir: &mut Rewriter, data: Value, element: Scalar, count: u64, index: u
 
 /// `None` unless the array is plainly a view of shared memory, a kernel's argument, a local array or a constant.
 fn is_shared_memory(module: &Module, array: Value, kernel: Op) -> Option<bool> {
-    match module.definition(root_of(module, array)) {
+    match module.definition(UnderlyingObject::base(module, array)) {
         Definition::Argument(block) => (module.entry_block(kernel) == Some(block)).then_some(false),
         Definition::Result(op) if module.is(op, &kern::ADDRESS_OF) => {
             let global = module.str_attr(op, "global").and_then(|name| module.symbol(op, name));

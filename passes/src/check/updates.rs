@@ -1,10 +1,11 @@
 //! Finds lost updates in a kernel's arguments, which no comparison of results can: threads that all do `x[0] *= k` give
 //! the same in any order, but not when they run at once.
 
+use keelback_analysis::UnderlyingObject;
 use keelback_dialects::{arith, check, func, kern};
 use keelback_ir::{Definition, Op, Rewriter, Traits, Type};
 
-use super::{as_bits, branch_off, combine, constant, describe, extents, positions, raise, root_of};
+use super::{as_bits, branch_off, combine, constant, describe, extents, positions, raise};
 
 /// Makes the kernel raise [`check::RACE_EXCEPTION`] when a thread reads an element of an argument that another writes.
 /// Where there are barriers or warp operations, only threads of different blocks count. A kernel that may order its
@@ -18,7 +19,7 @@ pub fn report_races_in_arguments(ir: &mut Rewriter) {
     let Some(entry) = ir.entry_block(kernel).filter(|_| !ops.iter().any(may_order)) else { return };
     let is_watched = |&op: &Op| {
         (ir.is(op, &kern::LOAD) || ir.is(op, &kern::STORE))
-            && ir.definition(root_of(ir, ir.operand(op, 0))) == Definition::Argument(entry)
+            && ir.definition(UnderlyingObject::base(ir, ir.operand(op, 0))) == Definition::Argument(entry)
     };
     let watched: Vec<Op> = ir.walk(kernel).into_iter().filter(is_watched).collect();
     let waits = ops.iter().any(|&op| ir.has(op, Traits::CONVERGENT));

@@ -69,14 +69,14 @@ impl Family {
         let extents = whole_extents(ir, self.model).expect("the family has checked it");
         let ty = ir.ty(ir.result(self.model));
         let array = ArrayTy::of(ty).expect("a view is an array");
-        let cells = cells(array, &extents);
+        let pieces = pieces(array, &extents);
         let size = extents.iter().product::<i64>() * array.item_size() as i64;
         let arguments: Vec<Value> = self.members.into_iter().filter(|&it| ir.producer(it).is_none()).collect();
         for argument in arguments {
             let block = ir.defining_block(argument);
             for (branch, edge, source) in arrivals(ir, argument) {
-                for cell in &cells {
-                    let element = cell.load(ir.at(branch), source);
+                for piece in &pieces {
+                    let element = piece.load(ir.at(branch), source);
                     ir.append_successor_argument(branch, edge, element);
                 }
             }
@@ -84,9 +84,9 @@ impl Family {
             let data = local.attr("size", size).attr("alignment", self.alignment).value();
             let shape = constants(ir, &extents);
             let copy = ir.build(&kern::VIEW).operands([data]).operands(shape).result(ty).value();
-            for cell in &cells {
-                let element = ir.add_argument(block, cell.ty);
-                cell.store(ir, copy, element);
+            for piece in &pieces {
+                let element = ir.add_argument(block, piece.ty);
+                piece.store(ir, copy, element);
             }
             ir.inherit_name(copy, argument);
             ir.replace_all_uses(argument, copy);
@@ -126,26 +126,26 @@ fn whole_extents(module: &Module, view: Op) -> Option<Vec<i64>> {
 }
 
 /// An element, or one part of a complex one.
-struct Cell {
+struct Piece {
     indices: Vec<i64>,
     part: Option<i64>,
     ty: Type,
 }
 
-fn cells(array: &ArrayTy, extents: &[i64]) -> Vec<Cell> {
+fn pieces(array: &ArrayTy, extents: &[i64]) -> Vec<Piece> {
     let (mut elements, parts) = (vec![vec![]], array.dtype.parts());
     for &extent in extents {
         elements = elements.iter().flat_map(|outer| (0..extent).map(move |at| [&outer[..], &[at]].concat())).collect();
     }
-    let cell = |indices: &Vec<i64>, (part, &ty)| Cell {
+    let piece = |indices: &Vec<i64>, (part, &ty)| Piece {
         indices: indices.clone(),
         part: (parts.len() > 1).then_some(part),
         ty,
     };
-    elements.iter().flat_map(|indices| (0..).zip(&parts).map(|part| cell(indices, part))).collect()
+    elements.iter().flat_map(|indices| (0..).zip(&parts).map(|part| piece(indices, part))).collect()
 }
 
-impl Cell {
+impl Piece {
     fn load(&self, ir: &mut Rewriter, array: Value) -> Value {
         if is_null(ir, array) {
             let zero = if let Type::Float(kind) = self.ty { Attr::float(0.0, kind) } else { Attr::int(0, self.ty) };

@@ -13,9 +13,9 @@ use crate::{Context, Pass};
 const MOST_INLINED_OPS: usize = 1_000_000;
 
 crate::pass! {
-    /// Gives a local array that outlives a call or a turn of a loop memory that nothing else uses meanwhile. A function that
+    /// Gives a local array that outlives a call or an iteration of a loop memory that nothing else uses meanwhile. A function that
     /// returns its own is inlined. A small array that one variable holds at a time is handed on by value, and so can stay in
-    /// registers; any other takes a free slot of a pool. A scratch array, which no later turn uses, is left alone.
+    /// registers; any other takes a free slot of a pool. A scratch array, which no later iteration uses, is left alone.
     pub struct SeparateLocals: "separate-locals" on Module;
 }
 
@@ -29,7 +29,7 @@ impl Pass for SeparateLocals {
             let returned = |local| return_of(ir, &aliases(ir, ir.result(local)));
             match ir.find_all(function, &kern::LOCAL).into_iter().find_map(returned) {
                 Some(exit) => inline_everywhere(ir, &graph, function, exit)?,
-                None => separate_turns(ir, function, cx),
+                None => separate_iterations(ir, function, cx),
             }
         }
         Ok(())
@@ -56,7 +56,7 @@ fn inline_everywhere(ir: &mut Rewriter, graph: &CallGraph, function: Op, exit: O
     Ok(())
 }
 
-fn separate_turns(ir: &mut Rewriter, function: Op, cx: &mut Context) {
+fn separate_iterations(ir: &mut Rewriter, function: Op, cx: &mut Context) {
     let Some((liveness, carried)) = carried_locals(ir, function) else { return };
     let (mut families, mut seen) = (vec![], Places::default());
     for (local, _) in carried {

@@ -1,4 +1,4 @@
-//! A *test* is a condition that has a say in whether a loop ends. It is *steady* if it gives the same at each turn for as
+//! A *test* is a condition that has a say in whether a loop ends. It is *steady* if it gives the same at each iteration for as
 //! long as no other thread writes memory.
 
 use keelback_analysis::UnderlyingObject;
@@ -10,7 +10,7 @@ use super::places::is_place;
 use crate::analysis::{Loop, Loops};
 use crate::{Context, Pass};
 
-/// Room for a few flags, a count of turns and their tests. A longer loop does work of its own.
+/// Room for a few flags, a count of iterations and their tests. A longer loop does work of its own.
 const MOST_IDLE_OPS: usize = 40;
 
 /// A value that goes round a loop through these alone soon stops changing.
@@ -20,7 +20,7 @@ static SETTLING: [&OpDef; 7] =
 crate::pass! {
     /// Puts a fence before each load with which a loop waits for another thread, and after each pause. Without one, the
     /// load is moved out of the loop or served from a cache. A loop waits if it could not end otherwise; if it does nothing
-    /// but count its turns; or if it has an atomic, a fence or a load with a cache hint, and tests memory that it leaves to
+    /// but count its iterations; or if it has an atomic, a fence or a load with a cache hint, and tests memory that it leaves to
     /// others to write.
     pub struct FenceWaits: "fence-waits" on Function;
 }
@@ -38,10 +38,10 @@ impl Pass for FenceWaits {
         }
         let written = written_by(ir, ops.into_iter());
         for shape in loops.inner_first() {
-            let is_each_turn = |op| shape.latches.iter().all(|&latch| dominance.dominates(ir.block_of(op), latch));
-            let is_fenced = |op| (is_wide_fence(ir, op) || sites.contains(&op)) && is_each_turn(op);
+            let is_each_iteration = |op| shape.latches.iter().all(|&latch| dominance.dominates(ir.block_of(op), latch));
+            let is_fenced = |op| (is_wide_fence(ir, op) || sites.contains(&op)) && is_each_iteration(op);
             if !ops_of(ir, shape).any(is_fenced) {
-                sites.extend(Turn { module: ir, loops: &loops, dominance: &dominance, shape }.polls(&written));
+                sites.extend(Iteration { module: ir, loops: &loops, dominance: &dominance, shape }.polls(&written));
             }
         }
         sites.sort_unstable();
@@ -91,8 +91,8 @@ fn written_by(module: &Module, ops: impl Iterator<Item = Op>) -> FxHashSet<Value
     ops.filter(writes).flat_map(|op| memory_of(module, op)).collect()
 }
 
-/// How the values of one turn of a loop depend on each other.
-struct Turn<'a> {
+/// How the values of one iteration of a loop depend on each other.
+struct Iteration<'a> {
     module: &'a Module,
     loops: &'a Loops,
     dominance: &'a Dominance,
@@ -104,7 +104,7 @@ struct Test {
     is_steady: bool,
 }
 
-impl Turn<'_> {
+impl Iteration<'_> {
     /// The reads that wait for another thread. `written` is what the whole function writes.
     fn polls(&self, written: &FxHashSet<Value>) -> Vec<Op> {
         let (module, ops) = (self.module, Vec::from_iter(ops_of(self.module, self.shape)));
@@ -207,7 +207,7 @@ impl Turn<'_> {
         found
     }
 
-    /// Whether each turn computes a number from its own earlier value, and so may never settle.
+    /// Whether each iteration computes a number from its own earlier value, and so may never settle.
     fn advances(&self, value: Value) -> bool {
         let module = self.module;
         if !module.arguments(self.shape.header).contains(&value) || module.ty(value) == Type::I1 {

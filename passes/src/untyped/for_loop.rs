@@ -68,8 +68,8 @@ impl ForLoop {
         way_out
     }
 
-    /// Ends `from` with one turn of the loop, a copy of `body` for the item that `make` gives, which goes on to `to`.
-    pub(super) fn take_turn(
+    /// Ends `from` with one iteration of the loop, a copy of `body` for the item that `make` gives, which goes on to `to`.
+    pub(super) fn add_iteration(
         &self,
         ir: &mut Rewriter,
         body: &[Block],

@@ -58,7 +58,7 @@ impl Pass for InlineGenerators {
                     let (item, before) = (ir.operand(op, 0), ir.block_of(op));
                     let after = ir.split_block(op);
                     ir.erase(op);
-                    found.take_turn(ir, &body, (before, after), |_| item);
+                    found.add_iteration(ir, &body, (before, after), |_| item);
                 }
             }
             ir.erase_unreachable_blocks(ir.regions(function)[0]);

@@ -80,7 +80,7 @@ impl Loop {
         cf::br(ir.at_end(self.form.header), entrance, &[]);
         for position in 0..self.length as i64 {
             let exit = ir.block_after(entrance, &[]);
-            self.form.take_turn(ir, body, (entrance, exit), |ir| {
+            self.form.add_iteration(ir, body, (entrance, exit), |ir| {
                 ir.build(&py::STATIC_GETITEM).operands([self.tuple]).attr("index", position).value()
             });
             entrance = exit;

@@ -141,12 +141,12 @@ impl Body {
         if shared != ty && self.may_be_used_twice(slot) { shared } else { ty }
     }
 
-    /// A loop's own state does not count: it is handed on from one turn to the next.
+    /// A loop's own state does not count: it is handed on from one iteration to the next.
     fn may_be_used_twice(&self, slot: Slot) -> bool {
         let Variable { block: home, users, .. } = &self.values[slot];
-        let turns = |step: &Step| matches!(step.action, Action::Do(Operation::Iter | Operation::Next));
+        let iterates = |step: &Step| matches!(step.action, Action::Do(Operation::Iter | Operation::Next));
         let own_steps = &self.steps[self.blocks[*home].steps.clone()];
-        let is_state = own_steps.iter().any(|step| turns(step) && step.results.last() == Some(&slot))
+        let is_state = own_steps.iter().any(|step| iterates(step) && step.results.last() == Some(&slot))
             || users.iter().any(|&user| matches!(self.steps[user].action, Action::Do(Operation::Next)));
         let block = match users[..] {
             _ if is_state => return false,

@@ -232,7 +232,12 @@ impl Writer<'_> {
     fn bind(&mut self, ir: &mut Rewriter, slot: Slot, val: Val, older: &[Value]) {
         let variable = &self.body.values[slot];
         for (position, &part) in val.parts().iter().enumerate() {
+            // The item of a range is its counter, and the user's name for it says more than the frontend's.
+            let is_counter = ir.name(part).is_some_and(|name| name.split('.').next() == Some("iterator"));
             match &variable.name {
+                Some(name) if is_counter && name != "iterator" && val.parts().len() == 1 => {
+                    ir.inherit_name(part, variable.value)
+                }
                 _ if ir.name(part).is_some() || older.contains(&part) => {}
                 _ if val.parts().len() == 1 => ir.inherit_name(part, variable.value),
                 Some(name) => ir.set_name(part, &format!("{name}.{position}")),

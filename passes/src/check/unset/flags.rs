@@ -1,13 +1,13 @@
 //! The `i1` values that travel beside the program's own, through block arguments, parameters and results.
 
+use keelback_analysis::UnderlyingObject;
 use keelback_dialects::{arith, func, kern};
-use keelback_ir::{Attr, Block, Definition, Mapping, Op, Rewriter, Type, Value};
+use keelback_ir::{Attr, Block, Definition, Mapping, Op, Rewriter, Traits, Type, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Test;
 use super::reach::{Reach, Sink, is_followed, may_be_argument};
 use crate::analysis::CallGraph;
-use crate::check::{keeps_memory, root_of};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Meaning {
@@ -129,7 +129,7 @@ impl Flags {
 
     /// For [`Meaning::Unset`], the value must be one that the variable reaches.
     fn of(&mut self, ir: &mut Rewriter, meaning: Meaning, value: Value) -> Value {
-        let value = if meaning == Meaning::Argument { root_of(ir, value) } else { value };
+        let value = if meaning == Meaning::Argument { UnderlyingObject::base(ir, value) } else { value };
         let mut waiting = vec![value];
         while let Some(&next) = waiting.last() {
             if self.known.contains_key(&(meaning, next)) {
@@ -210,10 +210,10 @@ impl Flags {
 
     /// `None` unless it is a view of a local array that the variable may be stored in.
     fn twin(&mut self, ir: &mut Rewriter, view: Value) -> Option<Value> {
-        ir.producer(root_of(ir, view)).filter(|local| self.reach.locals.contains_key(local))?;
+        ir.producer(UnderlyingObject::base(ir, view)).filter(|local| self.reach.locals.contains_key(local))?;
         let op = ir.producer(view)?;
         if !self.twins.contains_key(&view) {
-            let base = keeps_memory(ir, op).then(|| ir.operand(op, 0)).and_then(|base| self.twin(ir, base));
+            let base = ir.has(op, Traits::VIEW).then(|| ir.operand(op, 0)).and_then(|base| self.twin(ir, base));
             let copy = ir.after(op).copy_op(op, &mut Mapping::default());
             base.into_iter().for_each(|base| ir.set_operand(copy, 0, base));
             self.twins.insert(view, ir.result(copy));

@@ -1,11 +1,12 @@
 //! Where the zero of one unset variable may go.
 
 use indexmap::{IndexMap, IndexSet};
+use keelback_analysis::UnderlyingObject;
 use keelback_dialects::{ArrayTy, func, kern, library};
 use keelback_ir::{Module, Op, Traits, Type, Use, Value};
 
 use crate::analysis::CallGraph;
-use crate::check::{is_access, keeps_memory, root_of};
+use crate::check::is_access;
 
 /// An op at which it matters that an operand comes of the variable.
 pub(super) struct Sink {
@@ -43,7 +44,7 @@ pub(super) fn is_followed(module: &Module, function: Op) -> bool {
 /// False if the array is surely shared or local memory.
 pub(super) fn may_be_argument(module: &Module, array: Value) -> bool {
     let is_own = |op| [&kern::LOCAL, &kern::ADDRESS_OF, &kern::DYNAMIC_SHARED].contains(&module.def(op));
-    !module.producer(root_of(module, array)).is_some_and(is_own)
+    !module.producer(UnderlyingObject::base(module, array)).is_some_and(is_own)
 }
 
 /// The loads and stores of a local array, if nothing else reaches it and it holds only numbers.
@@ -54,7 +55,7 @@ fn accesses(module: &Module, local: Op) -> Option<Vec<Op>> {
             let moves_number =
                 || module.operands(op)[1..].iter().chain(module.results(op)).all(|&it| !is_memory(module.ty(it)));
             match module.def(op).name {
-                _ if keeps_memory(module, op) => waiting.push(module.result(op)),
+                _ if module.has(op, Traits::VIEW) => waiting.push(module.result(op)),
                 "kern.load" | "kern.store" if position == 0 && moves_number() => found.push(op),
                 "kern.dim" | "kern.stride" | "kern.may_overlap" | "kern.mark" => {}
                 _ => return None,
@@ -101,7 +102,7 @@ impl Reach {
             let array = module.operand(op, 0);
             if may_be_argument(module, array) {
                 self.sinks.push(Sink { is_write: true, ..sink });
-            } else if let Some(local) = module.produced_by(root_of(module, array), &kern::LOCAL)
+            } else if let Some(local) = module.produced_by(UnderlyingObject::base(module, array), &kern::LOCAL)
                 && !self.locals.contains_key(&local)
                 && let Some(accesses) = accesses(module, local)
             {

@@ -42,7 +42,7 @@ impl Keep<'_> {
         self.columns.allocate((size_of(ty) * MOST_THREADS + COLUMN_GAP, COLUMN_GAP))
     }
 
-    fn cell(&self, ir: &mut Rewriter, column: u64, number: Value, ty: Type) -> Value {
+    fn entry_address(&self, ir: &mut Rewriter, column: u64, number: Value, ty: Type) -> Value {
         let start = ir.field(self.scratch, column);
         ir.element(start, number, ty, true)
     }
@@ -50,21 +50,21 @@ impl Keep<'_> {
     fn store_own(&self, ir: &mut Rewriter, column: u64, value: Value) {
         let value = if ir.ty(value) == Type::I1 { ir.bits(value, Type::I8) } else { value };
         let (number, ty) = (self.place.thread_number(ir), ir.ty(value));
-        let address = self.cell(ir, column, number, ty);
+        let address = self.entry_address(ir, column, number, ty);
         ir.store(value, address);
     }
 
     fn load_own(&self, ir: &mut Rewriter, column: u64, ty: Type) -> Value {
         let (number, stored) = (self.place.thread_number(ir), if ty == Type::I1 { Type::I8 } else { ty });
-        let address = self.cell(ir, column, number, stored);
+        let address = self.entry_address(ir, column, number, stored);
         let value = ir.load(address, stored);
         if ty == Type::I1 { ir.compare("ne", value, 0) } else { value }
     }
 
-    /// Combines a word from each thread into the cell of this number, and gives the outcome.
+    /// Combines a word from each thread into the entry of this number, and gives the outcome.
     fn gather(&mut self, ir: &mut Rewriter, operation: &str, number: Value, word: Value) -> Value {
         let column = self.new_column(Type::I32);
-        let (address, zero) = (self.cell(ir, column, number, Type::I32), ir.i32(0));
+        let (address, zero) = (self.entry_address(ir, column, number, Type::I32), ir.i32(0));
         ir.store(zero, address);
         ir.build(&kern::BARRIER).create();
         let old = read_modify_write(ir, operation, address, word, MONOTONIC);
@@ -96,7 +96,7 @@ impl Keep<'_> {
                 let first = ir.with_constant(&arith::ANDI, number, !31);
                 let lane = ir.bits(lane, Type::I64);
                 let source = ir.create(&arith::ORI, [first, lane]);
-                let address = self.cell(ir, column, source, ty);
+                let address = self.entry_address(ir, column, source, ty);
                 Some(ir.load(address, ty))
             }
             _ => {
