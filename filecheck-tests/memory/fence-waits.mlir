@@ -6,11 +6,11 @@
 func.func @endless(%flag: !v, %zero: i64) {
   // CHECK: kern.fence device
   // CHECK-NEXT: kern.load %flag
-  cf.br ^turn
-^turn:
+  cf.br ^iteration
+^iteration:
   %seen = kern.load %flag[%zero] : i64
   %unset = arith.cmpi eq, %seen, %zero : i64
-  cf.cond_br %unset, ^turn, ^done
+  cf.cond_br %unset, ^iteration, ^done
 ^done:
   return
 }
@@ -24,17 +24,17 @@ func.func @pause(%time: i32) {
 }
 
 // The address moves on, but the loop has an atomic, and other threads run the store below it.
-// CHECK-LABEL: @each_in_turn
-func.func @each_in_turn(%flags: !v, %turns: !v, %zero: i64, %count: i64) {
+// CHECK-LABEL: @each_in_iteration
+func.func @each_in_iteration(%flags: !v, %iterations: !v, %zero: i64, %count: i64) {
   // CHECK: kern.fence device
   // CHECK-NEXT: kern.load %flags
-  cf.br ^turn(%zero : i64)
-^turn(%at: i64):
-  %old = kern.atomic add %turns[%zero], %count : i64
+  cf.br ^iteration(%zero : i64)
+^iteration(%at: i64):
+  %old = kern.atomic add %iterations[%zero], %count : i64
   %seen = kern.load %flags[%at] : i64
   %next = arith.addi %at, %seen : i64
   %more = arith.cmpi slt, %next, %count : i64
-  cf.cond_br %more, ^turn(%next : i64), ^done
+  cf.cond_br %more, ^iteration(%next : i64), ^done
 ^done:
   kern.store %flags[%count] = %count : i64
   return
@@ -43,13 +43,13 @@ func.func @each_in_turn(%flags: !v, %turns: !v, %zero: i64, %count: i64) {
 // CHECK-LABEL: @counts_up_to_a_bound_in_memory
 func.func @counts_up_to_a_bound_in_memory(%bounds: !v, %sum: !v, %zero: i64, %step: i64) {
   // CHECK-NOT: kern.fence
-  cf.br ^turn(%zero : i64)
-^turn(%at: i64):
+  cf.br ^iteration(%zero : i64)
+^iteration(%at: i64):
   %old = kern.atomic add %sum[%zero], %at : i64
   %bound = kern.load %bounds[%zero] : i64
   %next = arith.addi %at, %step : i64
   %more = arith.cmpi slt, %next, %bound : i64
-  cf.cond_br %more, ^turn(%next : i64), ^done
+  cf.cond_br %more, ^iteration(%next : i64), ^done
 ^done:
   return
 }
@@ -57,13 +57,13 @@ func.func @counts_up_to_a_bound_in_memory(%bounds: !v, %sum: !v, %zero: i64, %st
 // CHECK-LABEL: @changes_the_cell_itself
 func.func @changes_the_cell_itself(%cell: !v, %zero: i64, %step: i64) {
   // CHECK-NOT: kern.fence
-  cf.br ^turn
-^turn:
+  cf.br ^iteration
+^iteration:
   %left = kern.load %cell[%zero] : i64
   %less = arith.subi %left, %step : i64
   kern.store %cell[%zero] = %less : i64
   %more = arith.cmpi sgt, %left, %zero : i64
-  cf.cond_br %more, ^turn, ^done
+  cf.cond_br %more, ^iteration, ^done
 ^done:
   return
 }

@@ -5,16 +5,16 @@
 // CHECK-LABEL: @scratch
 func.func @scratch(%again: i1, %i: i64) {
   // CHECK-NOT: kern.local
-  // CHECK: ^turn:
+  // CHECK: ^iteration:
   // CHECK-NEXT: kern.local size 8 alignment 16
   // CHECK-NOT: kern.local
   %one = arith.constant 1 : i64
-  cf.br ^turn
-^turn:
+  cf.br ^iteration
+^iteration:
   %data = kern.local size 8 alignment 16
   %fresh = kern.view %data[%one] : !v
   kern.store %fresh[%i] = %i : i64
-  cf.cond_br %again, ^turn, ^done(%fresh : !v)
+  cf.cond_br %again, ^iteration, ^done(%fresh : !v)
 ^done(%last: !v):
   %item = kern.load %last[%i] : i64
   return
@@ -22,22 +22,22 @@ func.func @scratch(%again: i1, %i: i64) {
 
 // CHECK-LABEL: @one_name
 func.func @one_name(%again: i1, %i: i64) {
-  // CHECK: ^turn(%[[ELEMENT:.*]]: i64):
+  // CHECK: ^iteration(%[[ELEMENT:.*]]: i64):
   // CHECK-NEXT: %[[HOME:.*]] = kern.local size 8 alignment 16
   // CHECK: %last = kern.view %[[HOME]]
   // CHECK: kern.store %last[%{{.*}}] = %[[ELEMENT]]
   // CHECK: %[[NEXT:.*]] = kern.load %fresh
-  // CHECK-NEXT: cf.cond_br %again, ^turn(%[[NEXT]] : i64)
+  // CHECK-NEXT: cf.cond_br %again, ^iteration(%[[NEXT]] : i64)
   %one = arith.constant 1 : i64
   %start = kern.local size 8 alignment 16
   %first = kern.view %start[%one] : !v
-  cf.br ^turn(%first : !v)
-^turn(%last: !v):
+  cf.br ^iteration(%first : !v)
+^iteration(%last: !v):
   %data = kern.local size 8 alignment 16
   %fresh = kern.view %data[%one] : !v
   %item = kern.load %last[%i] : i64
   kern.store %fresh[%i] = %item : i64
-  cf.cond_br %again, ^turn(%fresh : !v), ^done
+  cf.cond_br %again, ^iteration(%fresh : !v), ^done
 ^done:
   return
 }
@@ -46,18 +46,18 @@ func.func @one_name(%again: i1, %i: i64) {
 // CHECK-LABEL: @two_names
 func.func @two_names(%again: i1, %i: i64, %given: !v) {
   // CHECK: %[[POOL:.*]] = kern.local size 48 alignment 16
-  // CHECK: ^turn(%last: !kern.array<int64[::1]>, %same: !kern.array<int64[::1]>):
+  // CHECK: ^iteration(%last: !kern.array<int64[::1]>, %same: !kern.array<int64[::1]>):
   // CHECK-NOT: kern.local
   // CHECK: %data = kern.offset %[[POOL]]
   %one = arith.constant 1 : i64
-  cf.br ^turn(%given, %given : !v, !v)
-^turn(%last: !v, %same: !v):
+  cf.br ^iteration(%given, %given : !v, !v)
+^iteration(%last: !v, %same: !v):
   // expected-remark @below {{cannot stay in registers}}
   %data = kern.local size 8 alignment 16
   %fresh = kern.view %data[%one] : !v
   kern.store %same[%i] = %i : i64
   %item = kern.load %last[%i] : i64
-  cf.cond_br %again, ^turn(%fresh, %fresh : !v, !v), ^done
+  cf.cond_br %again, ^iteration(%fresh, %fresh : !v, !v), ^done
 ^done:
   return
 }

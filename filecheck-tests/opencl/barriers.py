@@ -86,7 +86,7 @@ def repeat(x, rounds):
         cuda.syncthreads()
 
 
-# No branch passes a barrier by, but each loop may not turn at all.
+# No branch passes a barrier by, but each loop may not run at all.
 @cuda.jit("void(int32[::1], int64)")
 def many_loops(x, bits):
     repeat(x, bits & 1)

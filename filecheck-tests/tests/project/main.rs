@@ -1,6 +1,7 @@
-//! Tests of the whole compiler on the examples, and of the manual.
+//! Tests of the whole compiler on the examples, of the manual, and of the layout of the code.
 
 mod examples;
+mod layout;
 mod manual;
 mod names;
 

@@ -32,5 +32,14 @@ fn the_tutorial_shows_code_that_is_tested() {
         rust_listings += usize::from(found[1].ends_with(".rs"));
     }
     assert_eq!(rust_listings, tutorial.matches("```rust").count(), "some Rust in the tutorial is in no file");
-    assert!(fs::read_to_string(repository("examples/tutorial/src/main.rs")).unwrap().lines().count() <= 15);
+    let limits = [
+        ("tutorial/src/main", 15),
+        ("loops/src/peel", 15),
+        ("loops/src/interchange", 40),
+        ("loops/src/uncoalesced", 40),
+    ];
+    for (file, most) in limits {
+        let lines = fs::read_to_string(repository(&format!("examples/{file}.rs"))).unwrap().lines().count();
+        assert!(lines <= most, "examples/{file}.rs has {lines} lines");
+    }
 }

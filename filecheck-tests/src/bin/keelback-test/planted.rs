@@ -20,6 +20,7 @@ pub(crate) fn plant(builder: CompilerBuilder) -> CompilerBuilder {
         "use-before-definition" => builder.place(pattern(&arith::SUBI, use_before_definition), Place::AfterTyping),
         "never-overflows" => builder.place(pattern(&arith::ADDI, never_overflows), Place::BeforeLowering),
         "hot-only" => builder.place(pattern(&arith::ADDF, hot_only), Place::BeforeLowering),
+        "skip-iteration" => builder.place(pattern(&scf::FOR, skip_iteration), Place::OnLoops),
         "swap-subtractions" => builder.place(SwapSubtractions {}, Place::AfterTyping),
         "wrong-fold" => {
             let raise = Pattern::new("to-planted", &arith::XORI, |ir, op| change_kind(ir, op, &XOR));
@@ -78,6 +79,12 @@ fn hot_only(ir: &mut Rewriter, op: Op) -> Match {
     let facts = ir.enclosing_function(op).and_then(|function| keelback::passes::analysis::Facts::read(ir, function));
     facts.and_then(|facts| facts.hot).ok_or("this is no hot variant")?;
     first_operand(ir, op)
+}
+
+fn skip_iteration(ir: &mut Rewriter, op: Op) -> Match {
+    ir.constant_int(ir.operand(op, 0)).filter(|&lower| lower == 0).ok_or("it does not start at 0")?;
+    ir.set_operand(op, 0, ir.operand(op, 2));
+    Ok(())
 }
 
 /// Leaves the IR invalid.
