@@ -1,9 +1,12 @@
-//! A dialect of one op. Once rotations have a name, two in a row become one.
+//! A dialect of two ops. Once rotations have a name, two in a row become one. `bits.get` has no pattern at all.
 
 use keelback::prelude::*;
 
 const PATTERNS: &[Pattern] = &[Pattern::new("join-rotations", &ROTATE, join_rotations)];
 const ROTATE_ATTRS: &[AttrDef] = &[AttrDef::new("by", AttrKind::Int)];
+const WORDS: Constraint = Constraint::new("a vector of int64", |ty| {
+    ArrayTy::of(ty).is_some_and(|array| array.rank == 1 && array.dtype.parts() == [Type::I64])
+});
 
 dialect! {
     /// Operations on bits.
@@ -16,6 +19,13 @@ dialect! {
         .syntax("$value by $by")
         .verifier(|ir, op| if (0..64).contains(&amount(ir, op)) { Ok(()) } else { Err("rotates by 0 to 63".into()) })
         .folder(|ir, op| (amount(ir, op) == 0).then(|| Folded::Value(ir.operand(op, 0))));
+    /// One bit of an array.
+    GET "get" (words: WORDS, bit: Constraint::I64) => |op| op
+        .results(Results::Fixed(&[Type::I64]))
+        .syntax("$words[$bit]")
+        .reads(0)
+        .range(|_, _, _| Some(Range::new(0, 1)))
+        .cost(5);
 }
 
 fn amount(ir: &Module, rotation: Op) -> i64 {
@@ -51,4 +61,14 @@ pub fn lower_rotation(ir: &mut Rewriter, op: Op) -> Match {
     let halves = [ir.create(&arith::SHLI, [x, left]), ir.create(&arith::SHRUI, [x, right])];
     let rotated = ir.create(&arith::ORI, halves);
     ir.replace(op, [rotated])
+}
+
+pub fn lower_get(ir: &mut Rewriter, op: Op) -> Match {
+    let [words, bit] = ir.first_operands(op);
+    let [one, six, last] = [1, 6, 63].map(|number| arith::int(ir, number, Type::I64));
+    let (index, place) = (ir.create(&arith::SHRUI, [bit, six]), ir.create(&arith::ANDI, [bit, last]));
+    let word = ir.create(&kern::LOAD, [words, index]);
+    let shifted = ir.create(&arith::SHRUI, [word, place]);
+    let value = ir.create(&arith::ANDI, [shifted, one]);
+    ir.replace(op, [value])
 }

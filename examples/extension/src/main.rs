@@ -14,5 +14,6 @@ fn main() -> ExitCode {
         .place(generic::Canonicalize::default(), Place::AfterTyping)
         .place(slow_division::SlowDivision::default(), Place::AfterTyping)
         .require(Pattern::new("lower-rotations", &bits::ROTATE, bits::lower_rotation), Place::BeforeLowering)
+        .require(Pattern::new("lower-bit-reads", &bits::GET, bits::lower_get), Place::BeforeLowering)
         .main()
 }
