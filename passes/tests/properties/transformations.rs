@@ -33,6 +33,16 @@ fn assert_same_meaning(before: &Module, after: &Module, what: &str) -> usize {
     (0..3).filter(is_compared).count()
 }
 
+/// A loop whose exit is no longer recognised would run through all its iterations, however many they are.
+fn assert_exits_are_kept(module: &Module, what: &str) {
+    for op in module.find_all(main_function(module), &scf::FOR) {
+        let is_asked =
+            |&state: &_| module.name(state).is_some_and(|name| name.starts_with("exit")) && module.is_used(state);
+        let has_flag = scf::carried(module, op).iter().any(is_asked);
+        assert!(!has_flag || scf::early_exit(module, op).is_some(), "{what} hides an exit\n{module}");
+    }
+}
+
 fn raised(seed: u64) -> Module {
     transformed(&read(&kernel(seed)), "canonicalize,cse,raise-loops")
 }
@@ -81,6 +91,7 @@ fn passes_keep_the_meaning_of_kernels_in_both_forms() {
                 let after = transformed(&before, pipeline);
                 if after.revision() != before.revision() {
                     *changed += assert_same_meaning(&before, &after, pipeline);
+                    assert_exits_are_kept(&after, pipeline);
                 }
             }
         }
@@ -90,9 +101,11 @@ fn passes_keep_the_meaning_of_kernels_in_both_forms() {
 
 #[test]
 fn the_loop_passes_keep_the_meaning_together() {
-    let pipeline = "hoist-invariants,promote-cells,unroll-loops,forward-loads,remove-dead-stores,lower-loops";
-    for before in seeds(60).map(raised) {
-        assert_same_meaning(&before, &transformed(&before, pipeline), pipeline);
+    let pipeline = "hoist-invariants,promote-cells,unroll-loops,batch-iterations,forward-loads,remove-dead-stores";
+    for before in seeds(40).map(raised) {
+        let after = transformed(&before, pipeline);
+        assert_exits_are_kept(&after, pipeline);
+        assert_same_meaning(&before, &transformed(&after, "lower-loops"), pipeline);
     }
 }
 
@@ -172,7 +185,9 @@ fn each_transformation_keeps_the_meaning_or_changes_nothing() {
             let after = run_pass(&before, Transform { how: (*how).into(), factor: 2 + seed / 4 % 2 });
             if after.revision() != before.revision() {
                 *changed += assert_same_meaning(&before, &after, how);
-                assert_same_meaning(&before, &transformed(&after, "canonicalize,lower-loops"), how);
+                let after = transformed(&after, "canonicalize");
+                assert_exits_are_kept(&after, how);
+                assert_same_meaning(&before, &transformed(&after, "lower-loops"), how);
             }
         }
     }

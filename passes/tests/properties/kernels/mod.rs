@@ -27,7 +27,8 @@ pub(crate) fn kernel(seed: u64) -> String {
         "block.y = 1, block.z = 1, grid.y = 1, grid.z = 1",
     ]
     .map(String::from);
-    let facts = Vec::from_iter(facts.into_iter().filter(|_| rng.u8(..4) > 0)).join(", ");
+    let hot = (seed % 2 == 1).then(|| "hot = 1".to_owned());
+    let facts = Vec::from_iter(facts.into_iter().filter(|_| rng.u8(..4) > 0).chain(hot)).join(", ");
     let mut writer = Writer {
         is_plain: rng.bool(),
         is_regular: rng.u8(..3) == 0,
