@@ -21,11 +21,14 @@ struct Program(Arc<Mutex<Channel>>);
 
 /// Does the jobs that come on standard input, which is a socket, until it is closed.
 pub(crate) fn serve(compiler: &Compiler) -> Result<()> {
+    // One binary may choose its passes and their options as it starts.
+    let steps = compiler.targets().iter().flat_map(|target| target.rows()).map(|row| row.step.to_string());
+    let pipelines = xxhash_rust::xxh3::xxh3_64(Vec::from_iter(steps).join(",").as_bytes());
     let connect = || -> io::Result<Program> {
         let mut socket = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
         socket.local_addr()?;
         let build = wire::stamp("/proc/self/exe".as_ref()).unwrap_or_default();
-        socket.write_all(format!("{GREETING}{VERSION} {} {build}\n", env!("KEELBACK_BUILD")).as_bytes())?;
+        socket.write_all(format!("{GREETING}{VERSION} {} {build} {pipelines:x}\n", env!("KEELBACK_BUILD")).as_bytes())?;
         Ok(Program(Arc::new(Mutex::new(Channel(BufReader::new(socket))))))
     };
     let program = connect().map_err(|_| {

@@ -1,6 +1,7 @@
 //! Wrong rewrites for `blame` to find. The environment variable `PLANT` puts one of them in the default pipelines.
 
-use keelback::dialects::Const;
+use keelback::dialects::{Const, Scalar};
+use keelback::passes::builtins::{Builtins, Val};
 use keelback::prelude::*;
 
 pub(crate) fn plant(builder: CompilerBuilder) -> CompilerBuilder {
@@ -26,6 +27,16 @@ pub(crate) fn plant(builder: CompilerBuilder) -> CompilerBuilder {
             let raise = Pattern::new("to-planted", &arith::XORI, |ir, op| change_kind(ir, op, &XOR));
             let lower = Pattern::new("from-planted", &XOR, |ir, op| change_kind(ir, op, &arith::XORI));
             builder.dialect(&DIALECT).require(raise, Place::After("inline")).require(lower, Place::BeforeLowering)
+        }
+        "panic" => builder.place(pattern(&arith::MULI, |_, _| panic!("it was asked to")), Place::AfterTyping),
+        "exit" => builder.place(pattern(&arith::MULI, |_, _| std::process::exit(70)), Place::OnLoops),
+        "builtin" => {
+            let lower = Pattern::new("from-planted", &XOR, |ir, op| change_kind(ir, op, &arith::XORI));
+            builder.dialect(&DIALECT).require(lower, Place::After("infer-types")).configure(|builtins: &mut Builtins| {
+                builtins.define("math.comb(n, k)", Target::GENERIC, |em, call| {
+                    Ok(Val::new(Scalar::I64, [em.op(&XOR, [call[0].parts()[0], call[1].parts()[0]])]))
+                });
+            })
         }
         _ => panic!("there is no wrong rewrite called '{name}'"),
     }
