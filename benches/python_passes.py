@@ -57,7 +57,11 @@ def module_text(ops):
     """Functions of 100 ops. Half are products, and half of those double."""
     lines = []
     for number in range(ops // 100):
-        lines += [f"func.func @f{number}(%v0: i64) -> i64 {{", "%c2 = arith.constant 2 : i64", "%c3 = arith.constant 3 : i64"]
+        lines += [
+            f"func.func @f{number}(%v0: i64) -> i64 {{",
+            "%c2 = arith.constant 2 : i64",
+            "%c3 = arith.constant 3 : i64",
+        ]
         steps = ["arith.muli %v{}, %c2", "arith.addi %v{}, %c2", "arith.muli %v{}, %c3", "arith.xori %v{}, %v0"]
         lines += [f"%v{at + 1} = {steps[at % 4].format(at)} : i64" for at in range(96)]
         lines += ["func.return %v96 : i64", "}"]
@@ -148,7 +152,9 @@ def main():
             cases["compiler"] = {"KEELBACK_COMPILER": arguments.compiler}
         figures = first_launches(cases, arguments.repeats)
         for name, (first, later) in figures.items():
-            print(f"{name}: first launch {first:.1f} ms ({first - figures['plain'][0]:+.1f}), later ones {later:.1f} µs")
+            print(
+                f"{name}: first launch {first:.1f} ms ({first - figures['plain'][0]:+.1f}), later ones {later:.1f} µs"
+            )
 
 
 if __name__ == "__main__":

@@ -33,3 +33,5 @@ fresh keelback compile examples/black_scholes.py -o black_scholes.ptx
 grep -q '\.entry' black_scholes.ptx
 fresh python examples/check.py black_scholes
 fresh python -m keelback monte_carlo_xoroshiro_walk.py
+fresh python examples/python-tutorial/count_loads.py
+fresh keelback compile examples/python-tutorial/scale.py --load examples/python-tutorial/double.py --emit typed | grep 'twice = arith.addi'

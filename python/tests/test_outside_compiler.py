@@ -159,7 +159,11 @@ def test_a_crash_is_an_exception_with_a_reproducer(use, plant, message, status, 
 
 @pytest.mark.parametrize(
     "script, message",
-    [(None, "does not exist"), ("exit 2", "does not answer"), ("echo keelback compiler 0.0.1/1 x >&0", "of version 0.0.1")],
+    [
+        (None, "does not exist"),
+        ("exit 2", "does not answer"),
+        ("echo keelback compiler 0.0.1/1 x >&0", "of version 0.0.1"),
+    ],
 )
 def test_a_missing_file_or_another_version(script, message, monkeypatch, tmp_path):
     if script:

@@ -3,6 +3,7 @@
 mod bits;
 mod mobile;
 mod slow_division;
+mod small_code;
 
 use keelback::prelude::*;
 
@@ -13,6 +14,7 @@ fn main() -> ExitCode {
         .place(Pattern::new("find-rotations", &arith::ORI, bits::find_rotation), Place::AfterTyping)
         .place(generic::Canonicalize::default(), Place::AfterTyping)
         .place(slow_division::SlowDivision::default(), Place::AfterTyping)
+        .place(Pattern::new("keep-rolled", &scf::FOR, small_code::keep_rolled), Place::OnLoops)
         .require(Pattern::new("lower-rotations", &bits::ROTATE, bits::lower_rotation), Place::BeforeLowering)
         .require(Pattern::new("lower-bit-reads", &bits::GET, bits::lower_get), Place::BeforeLowering)
         .main()

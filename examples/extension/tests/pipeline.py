@@ -20,3 +20,4 @@ def scramble(values, divisor):
 # CHECK: warning: dividing by a variable in a loop is slow
 # CHECK-NEXT: pipeline.py:
 # PTX: .entry
+# PTX: nounroll
