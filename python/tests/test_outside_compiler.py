@@ -80,8 +80,10 @@ def test_a_builtin_that_makes_an_op_of_its_own(use, opt):
 def test_type_inference_still_asks_the_program(use, tmp_path):
     def halve(x): ...
 
-    @extending.overload(halve)
+    @extending.overload(halve, prefer_literal=True)
     def _(x):
+        if isinstance(x, types.IntegerLiteral):
+            return lambda x: 4
         return (lambda x: x / 2) if isinstance(x, types.Float) else lambda x: x // 2
 
     def kernel(a):
@@ -90,7 +92,7 @@ def test_type_inference_still_asks_the_program(use, tmp_path):
             raise KeyError("zero")
 
     use("double")
-    assert result_of(kernel := cuda.jit(kernel), 3, 16, dtype=np.float64) == 8.5
+    assert result_of(kernel := cuda.jit(kernel), 3, 16, dtype=np.float64) == 9.5
     kernel.bundle(tmp_path / "bundle.mlir")
     assert "py.answers" in (tmp_path / "bundle.mlir").read_text()
     with pytest.raises(KeyError, match="zero"):

@@ -306,3 +306,11 @@ def test_a_failed_check_shows_the_line_and_the_input():
     for checks, message in (("CHECK: c", "(?s)checks:1.*b 1"), ("CHECK-NOT: b", "excluded"), ("", "No check strings")):
         with pytest.raises(AssertionError, match=message):
             testing.filecheck("a 1\nb 1", checks)
+
+
+@pytest.mark.parametrize("place", ["before-typing", "after-typing", "on-loops", "before-lowering"])
+def test_a_pass_sees_each_function_once(place):
+    seen = []
+    look = passes.function_pass(place=place)(lambda function, rewriter: seen.append(function.symbol))
+    result_of(cuda.jit(passes=[look])(scale))
+    assert "scale" in seen and len(seen) == len(set(seen))

@@ -168,8 +168,40 @@ pub(super) fn read_constant(given: &Value, dialects: &Arc<Registry>) -> Option<C
     Const::from_attr(&parse_attribute(given.as_str()?, dialects).ok()?)
 }
 
+/// A type's text leaves out the values of constants, on which the choice of an overload may depend.
+fn write_type(ty: &Ty) -> Value {
+    let all = |items: &[Ty]| Vec::from_iter(items.iter().map(write_type));
+    let named = |class: &Arc<_>| write_constant(&Const::TupleClass(class.clone()));
+    match ty {
+        Ty::Const(constant) => json!(["constant", write_constant(constant)]),
+        Ty::Folded(constant) => json!(["folded", write_constant(constant)]),
+        Ty::Optional(inner) => json!(["optional", write_type(inner)]),
+        Ty::Tuple(items) => json!(["tuple", null, all(items)]),
+        Ty::NamedTuple(class, items) => json!(["named", named(class), all(items)]),
+        Ty::Struct(class, items) => json!(["struct", named(class), all(items)]),
+        Ty::Object(kind, items) => json!(["object", kind, all(items)]),
+        _ => json!(["plain", ty.to_attr().to_string()]),
+    }
+}
+
+fn read_type(given: &Value, dialects: &Arc<Registry>) -> Option<Ty> {
+    let all = || items(&given[2]).map(|item| read_type(item, dialects)).collect::<Option<Arc<[Ty]>>>();
+    let constant = || read_constant(&given[1], dialects);
+    let class = || if let Const::TupleClass(class) = constant()? { Some(class) } else { None };
+    Some(match given[0].as_str()? {
+        "constant" => Ty::Const(constant()?),
+        "folded" => Ty::Folded(constant()?),
+        "optional" => Ty::Optional(read_type(&given[1], dialects)?.into()),
+        "tuple" => Ty::Tuple(all()?),
+        "named" => Ty::NamedTuple(class()?, all()?),
+        "struct" => Ty::Struct(class()?, all()?),
+        "object" => Ty::Object(intern(given[1].as_str()?), all()?),
+        _ => Ty::from_attr(&parse_attribute(given[1].as_str()?, dialects).ok()?)?.clone(),
+    })
+}
+
 pub(super) fn write_query(query: Query) -> Value {
-    let ty = |ty: &Ty| ty.to_attr().to_string();
+    let ty = write_type;
     // The program knows only the built-in targets, and overloads are inherited from those.
     let known = |target: &Target| target.ancestry().find_map(|it| Target::find(it.name()).ok()).map(Target::name);
     match query {
@@ -191,16 +223,16 @@ pub(super) fn write_query(query: Query) -> Value {
 }
 
 pub(super) fn with_query<T>(given: &Value, dialects: &Arc<Registry>, ask: impl FnOnce(Query) -> T) -> Option<T> {
-    let ty = |text: &Value| Ty::from_attr(&parse_attribute(text.as_str()?, dialects).ok()?);
+    let ty = |given: &Value| read_type(given, dialects);
     let (name, target) = (given[1].as_str()?, || Target::find(given[3].as_str()?).ok());
     Some(match given[0].as_str()? {
         "attribute" => ask(Query::Attribute { object: given[2].as_str()?, name }),
         "library" => ask(Query::Library { name }),
-        "method" => ask(Query::Method { receiver: ty(&given[2])?, name }),
-        "getter" => ask(Query::Getter { receiver: ty(&given[2])?, name, target: target()? }),
+        "method" => ask(Query::Method { receiver: &ty(&given[2])?, name }),
+        "getter" => ask(Query::Getter { receiver: &ty(&given[2])?, name, target: target()? }),
         "overload" => ask(Query::Overload {
             callee: &read_constant(&given[1], dialects)?,
-            arguments: &items(&given[2]).map(|text| ty(text).cloned()).collect::<Option<Vec<_>>>()?,
+            arguments: &items(&given[2]).map(ty).collect::<Option<Vec<_>>>()?,
             keywords: &Vec::from_iter(strings(&given[4])),
             target: target()?,
         }),
