@@ -45,9 +45,9 @@ impl Bundle {
     /// `module` is at stage `py`. A kernel that fails to type is bundled too, and fails in the same way from there.
     pub fn new(compiler: &Compiler, mut module: Module, resolver: &mut dyn Resolver, target: &str) -> Result<Bundle> {
         // Overloads differ by target, and `blame` runs on the CPU whatever the program ran on.
-        for target in [target, "cpu", "cuda"] {
+        for (target, from) in [(target, Stage::Py), ("cpu", Stage::Ssa), ("cuda", Stage::Ssa)] {
             let options = Options { target: target.to_owned(), optimize: false, ..Options::default() };
-            module = resolved(compiler, module, Some(resolver), &options)?;
+            module = resolved(compiler, (module, from), Some(resolver), &options)?;
         }
         Ok(Bundle { module, target: target.to_owned() })
     }
@@ -79,7 +79,7 @@ impl Bundle {
 /// The module at stage `ssa`, with every callee and every answer of the resolver in it.
 pub(super) fn resolved(
     compiler: &Compiler,
-    module: Module,
+    (module, from): (Module, Stage),
     resolver: Option<&mut dyn Resolver>,
     options: &Options,
 ) -> Result<Module> {
@@ -87,6 +87,7 @@ pub(super) fn resolved(
     if let Some(resolver) = resolver {
         compilation = compilation.resolver(resolver);
     }
+    compilation.assume_stage(from);
     compilation.advance_to(Stage::Ssa)?;
     // The error is the kernel's own, and whoever compiles the result meets it again.
     _ = compilation.run(&Pipeline::from_iter([compiler.passes().step("infer-types", "resolve-only")?]));

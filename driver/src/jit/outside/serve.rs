@@ -28,7 +28,8 @@ pub(crate) fn serve(compiler: &Compiler) -> Result<()> {
         let mut socket = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
         socket.local_addr()?;
         let build = wire::stamp("/proc/self/exe".as_ref()).unwrap_or_default();
-        socket.write_all(format!("{GREETING}{VERSION} {} {build} {pipelines:x}\n", env!("KEELBACK_BUILD")).as_bytes())?;
+        socket
+            .write_all(format!("{GREETING}{VERSION} {} {build} {pipelines:x}\n", env!("KEELBACK_BUILD")).as_bytes())?;
         Ok(Program(Arc::new(Mutex::new(Channel(BufReader::new(socket))))))
     };
     let program = connect().map_err(|_| {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use keelback_codegen::cuda::{DebugInfo, LaunchBounds};
-use keelback_dialects::{Const, Query, Target, Ty};
+use keelback_dialects::{Const, Query, Target, TupleClass, Ty};
 use keelback_ir::text::{ParseOptions, PrintOptions, parse, parse_attribute, print};
 use keelback_ir::{Diagnostic, Loc, Module, Registry, Result, Severity, Source, Span, intern};
 use serde_json::{Value, json};
@@ -171,7 +171,7 @@ pub(super) fn read_constant(given: &Value, dialects: &Arc<Registry>) -> Option<C
 /// A type's text leaves out the values of constants, on which the choice of an overload may depend.
 fn write_type(ty: &Ty) -> Value {
     let all = |items: &[Ty]| Vec::from_iter(items.iter().map(write_type));
-    let named = |class: &Arc<_>| write_constant(&Const::TupleClass(class.clone()));
+    let named = |class: &Arc<TupleClass>| write_constant(&Const::TupleClass(class.clone()));
     match ty {
         Ty::Const(constant) => json!(["constant", write_constant(constant)]),
         Ty::Folded(constant) => json!(["folded", write_constant(constant)]),

@@ -84,7 +84,12 @@ impl Verdict<'_> {
         let Partial { mut module, mut resolver, .. } = builder.advance(builder.start()?, *row, trial, None)?;
         if builder.rows[*row].stage <= Stage::Ssa {
             let options = Options { target: builder.name().to_owned(), optimize: false, ..Options::default() };
-            module = resolved(builder.inquiry.compiler, module, resolver.as_mut().map(|it| &mut **it as _), &options)?;
+            module = resolved(
+                builder.inquiry.compiler,
+                (module, Stage::Py),
+                resolver.as_mut().map(|it| &mut **it as _),
+                &options,
+            )?;
         }
         let mut judge =
             Miscompile { verdict: self, row: *row, llvm: *llvm, rewrite, cases: (0..self.cases.len()).collect() };

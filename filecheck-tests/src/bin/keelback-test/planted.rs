@@ -32,11 +32,13 @@ pub(crate) fn plant(builder: CompilerBuilder) -> CompilerBuilder {
         "exit" => builder.place(pattern(&arith::MULI, |_, _| std::process::exit(70)), Place::OnLoops),
         "builtin" => {
             let lower = Pattern::new("from-planted", &XOR, |ir, op| change_kind(ir, op, &arith::XORI));
-            builder.dialect(&DIALECT).require(lower, Place::After("infer-types")).configure(|builtins: &mut Builtins| {
-                builtins.define("math.comb(n, k)", Target::GENERIC, |em, call| {
-                    Ok(Val::new(Scalar::I64, [em.op(&XOR, [call[0].parts()[0], call[1].parts()[0]])]))
-                });
-            })
+            builder.dialect(&DIALECT).require(lower, Place::After("infer-types")).configure(
+                |builtins: &mut Builtins| {
+                    builtins.define("math.comb(n, k)", Target::GENERIC, |em, call| {
+                        Ok(Val::new(Scalar::I64, [em.op(&XOR, [call[0].parts()[0], call[1].parts()[0]])]))
+                    });
+                },
+            )
         }
         _ => panic!("there is no wrong rewrite called '{name}'"),
     }
