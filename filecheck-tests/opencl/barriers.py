@@ -6,10 +6,13 @@
 # RUN: keelback compile %s --kernel bypass --emit opencl | FileCheck %s --check-prefix=OPTIONAL
 # RUN: keelback compile %s --kernel many_loops --emit opencl | FileCheck %s --check-prefix=OPTIONAL
 # RUN: keelback compile %s --kernel guarded --emit opencl | FileCheck %s --check-prefix=TOGETHER --implicit-check-not=POCL
+# RUN: keelback compile %s --kernel two_exits --emit opencl | FileCheck %s --check-prefix=OPTIONAL
+# RUN: keelback compile %s --kernel late_return --emit opencl | FileCheck %s --check-prefix=OPTIONAL
+# RUN: keelback compile %s --kernel early_in_loop --emit opencl | FileCheck %s --check-prefix=EARLY --implicit-check-not=resume
 from numba import cuda
 
 
-# TOGETHER: while (
+# TOGETHER: for (
 # TOGETHER:   barrier(
 @cuda.jit("void(int32[::1], int64)")
 def together(x, rounds):
@@ -95,3 +98,31 @@ def many_loops(x, bits):
     repeat(x, bits & 8)
     repeat(x, bits & 16)
     repeat(x, bits & 32)
+
+
+@cuda.jit("void(int32[::1], int64)")
+def two_exits(x, rounds):
+    for i in range(rounds):
+        cuda.syncthreads()
+        if i == x.size:
+            break
+        x[cuda.threadIdx.x] += 1
+
+
+@cuda.jit("void(int32[::1], int64)")
+def late_return(x, wanted):
+    cuda.syncthreads()
+    if wanted:
+        return
+    x[cuda.threadIdx.x] += 1
+    cuda.syncthreads()
+
+
+@cuda.jit("void(int32[::1])")
+def early_in_loop(x):
+    for i in range(cuda.threadIdx.x):
+        if x[i] < 0:
+            x[i] = 0
+            return
+    cuda.syncthreads()
+    x[cuda.threadIdx.x] += 1

@@ -130,10 +130,8 @@ def run_in_turns(source, *arguments):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_random_kernel(seed, target):
+def test_random_kernel(seed):
     barriers = ["none", "exchange", "none", "anywhere"][seed % 4]
-    if target == "opencl" and barriers == "anywhere":
-        pytest.skip("OpenCL has no barriers that threads reach at different places")
     source = Writer(seed, barriers).kernel()
     rng = np.random.default_rng(seed)
     inputs = (rng.integers(0, 100, 64), rng.integers(0, 100, 200).astype(np.int32), 5)

@@ -152,6 +152,7 @@ pub(crate) fn opencl() -> Vec<Row> {
         required::<lower::LowerRaise>(Mlir),
         required::<lower::LowerAbi>(Mlir),
         optional::<generic::Canonicalize>(Mlir),
+        Row::required(Mlir, keelback_opencl::raising()),
         required::<lower::LowerIntegers>(Mlir),
     ]
 }

@@ -18,13 +18,17 @@ pub use promote::PromoteCells;
 pub use unroll::UnrollLoops;
 
 use crate::generic::Canonicalize;
-use crate::transform::{lower_loops, raise_loops};
+use crate::transform::{lower_loops, raise};
 use crate::{Context, Pass};
 
 crate::pass! {
     /// Turns a function's blocks and branches into `scf.for`, `scf.while` and `scf.if`. A loop that counts towards a bound
     /// becomes an `scf.for`; if it can be left early, it carries a value that says whether it is still running.
-    pub struct RaiseLoops: "raise-loops" on Function;
+    pub struct RaiseLoops: "raise-loops" on Function {
+        /// Keeps the code before a `break` or `return` inside its loop, as its author wrote it, and has a `break` set the
+        /// loop's own results. Otherwise that work follows the loop, which leaves the loop simpler to optimise.
+        exits_inside: bool = false,
+    }
 }
 
 impl Pass for RaiseLoops {
@@ -32,7 +36,7 @@ impl Pass for RaiseLoops {
         if ir.next_block(scf::body(ir, function)).is_none() {
             return Ok(());
         }
-        match raise_loops(ir, cx, function) {
+        match raise(ir, cx, function, self.exits_inside) {
             Ok(()) => return Canonicalize::default().run(ir, function, cx),
             Err(why) => cx.remark(ir.loc(function), || format!("this function keeps its branches, because {why}")),
         }

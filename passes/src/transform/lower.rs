@@ -52,18 +52,19 @@ fn is_scf(module: &Module, op: Op) -> bool {
     [&scf::IF, &scf::FOR, &scf::WHILE].contains(&module.def(op))
 }
 
-/// The counted loops whose last step may take the induction variable beyond its type.
+/// Whether the last step of a counted loop may take the induction variable beyond its type.
+pub fn last_step_may_wrap(module: &Module, ranges: &Ranges, op: Op) -> bool {
+    let Some(induction) = module.induction(op).filter(|it| Ranges::tracks(module.ty(it.step))) else { return false };
+    let (upper, step) = (ranges.operand(module, op, 1), ranges.operand(module, op, 2));
+    let beyond = upper.bounds().1 - 1 + step.bounds().1;
+    induction.unsigned && !(upper.is_natural() && step.is_natural())
+        || Range::fitting(beyond, beyond, module.ty(induction.step)).is_none()
+}
+
 fn loops_that_may_wrap(module: &Module, cx: &mut Context, function: Op) -> FxHashSet<Op> {
     let mut may_wrap = |&op: &Op| {
-        let induction = module.induction(op).expect("it counts");
-        if module.constant_int(induction.step) == Some(1) || !Ranges::tracks(module.ty(induction.step)) {
-            return false;
-        }
-        let ranges = cx.analysis::<Ranges>(module, function);
-        let (upper, step) = (ranges.operand(module, op, 1), ranges.operand(module, op, 2));
-        let beyond = upper.bounds().1 - 1 + step.bounds().1;
-        induction.unsigned && !(upper.is_natural() && step.is_natural())
-            || Range::fitting(beyond, beyond, module.ty(induction.step)).is_none()
+        module.constant_int(module.operand(op, 2)) != Some(1)
+            && last_step_may_wrap(module, &cx.analysis(module, function), op)
     };
     module.find_all(function, &scf::FOR).into_iter().filter(&mut may_wrap).collect()
 }

@@ -10,7 +10,7 @@ mod tidy;
 pub(crate) use expr::{Expr, Precedence, string_literal};
 pub(crate) use names::Names;
 pub(crate) use print::print_body;
-pub(crate) use tidy::tidy;
+pub(crate) use tidy::{drop_last_jump, reshape, tidy};
 
 /// A test, and the same test negated.
 #[derive(Clone)]
@@ -29,6 +29,14 @@ impl Condition {
     }
 }
 
+/// The variable of a `for`, its first value, and the expression that moves it on.
+#[derive(Clone)]
+pub(crate) struct Counter {
+    pub(crate) name: String,
+    pub(crate) start: String,
+    pub(crate) step: String,
+}
+
 #[derive(Clone)]
 pub(crate) enum Statement {
     /// Dropped if nothing reads the variable, unless it has an `effect`.
@@ -41,7 +49,10 @@ pub(crate) enum Statement {
     Do(String),
     If(Condition, Vec<Statement>, Vec<Statement>),
     /// Without a condition, it ends only by a jump.
-    While(Option<String>, Vec<Statement>),
+    While(Option<Condition>, Vec<Statement>),
+    For(Counter, Condition, Vec<Statement>),
+    /// The barrier or warp operation with this number, until `meet` has made code for it.
+    Wait(usize),
     Break,
     Continue,
     Return,
@@ -54,28 +65,42 @@ impl Statement {
 
     /// The names in the statement, apart from those in its bodies.
     pub(crate) fn mentions(&self) -> impl Iterator<Item = &str> {
-        let texts: [&str; 2] = match self {
-            Statement::Assign { name, value, .. } => [name, value],
-            Statement::Do(text) | Statement::While(Some(text), _) => [text, ""],
-            Statement::If(condition, ..) => [&condition.holds, ""],
-            _ => ["", ""],
+        let texts: [&str; 3] = match self {
+            Statement::Assign { name, value, .. } => [name, value, ""],
+            Statement::Do(text) => [text, "", ""],
+            Statement::If(test, ..) | Statement::While(Some(test), _) => [&test.holds, "", ""],
+            Statement::For(counter, test, _) => [&counter.start, &test.holds, &counter.step],
+            _ => ["", "", ""],
         };
         texts.into_iter().flat_map(words)
     }
 
-    fn bodies(&self) -> impl Iterator<Item = &Vec<Statement>> {
+    /// The test and the body of a loop.
+    pub(crate) fn as_loop(&self) -> Option<(Option<&Condition>, &[Statement])> {
+        match self {
+            Statement::While(test, body) => Some((test.as_ref(), body)),
+            Statement::For(_, test, body) => Some((Some(test), body)),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn may_return(&self) -> bool {
+        walk(std::slice::from_ref(self)).any(|inner| matches!(inner, Statement::Return))
+    }
+
+    pub(crate) fn bodies(&self) -> impl Iterator<Item = &Vec<Statement>> {
         let (first, second) = match self {
             Statement::If(_, then, otherwise) => (Some(then), Some(otherwise)),
-            Statement::While(_, body) => (Some(body), None),
+            Statement::While(_, body) | Statement::For(_, _, body) => (Some(body), None),
             _ => (None, None),
         };
         first.into_iter().chain(second)
     }
 
-    fn bodies_mut(&mut self) -> impl Iterator<Item = &mut Vec<Statement>> {
+    pub(crate) fn bodies_mut(&mut self) -> impl Iterator<Item = &mut Vec<Statement>> {
         let (first, second) = match self {
             Statement::If(_, then, otherwise) => (Some(then), Some(otherwise)),
-            Statement::While(_, body) => (Some(body), None),
+            Statement::While(_, body) | Statement::For(_, _, body) => (Some(body), None),
             _ => (None, None),
         };
         first.into_iter().chain(second)
@@ -94,14 +119,21 @@ pub(crate) fn walk(body: &[Statement]) -> impl Iterator<Item = &Statement> {
     std::iter::from_fn(move || pending.pop().inspect(|statement| pending.extend(statement.bodies().flatten())))
 }
 
-/// How deep the statements nest.
-pub(crate) fn depth(body: &[Statement]) -> usize {
-    let (mut deepest, mut pending) = (0, vec![(body, 1)]);
-    while let Some((body, depth)) = pending.pop() {
-        deepest = deepest.max(depth);
-        pending.extend(body.iter().flat_map(Statement::bodies).map(|inner| (&inner[..], depth + 1)));
+/// The `break` and `continue` statements that belong to the loop around `body`.
+pub(crate) fn own_jumps(body: &[Statement]) -> impl Iterator<Item = &Statement> {
+    let mut pending: Vec<&Statement> = body.iter().collect();
+    let outside_loops = std::iter::from_fn(move || {
+        pending.pop().inspect(|it| pending.extend(it.bodies().flatten().filter(|_| it.as_loop().is_none())))
+    });
+    outside_loops.filter(|statement| matches!(statement, Statement::Break | Statement::Continue))
+}
+
+/// Whether control never runs off the end of the statements.
+pub(crate) fn ends_in_jump(body: &[Statement]) -> bool {
+    match body.last() {
+        Some(Statement::If(_, then, otherwise)) => ends_in_jump(then) && ends_in_jump(otherwise),
+        last => matches!(last, Some(Statement::Break | Statement::Continue | Statement::Return)),
     }
-    deepest
 }
 
 /// Assignments that take effect at once, as a branch's arguments do. `spare` gives a new variable like another.

@@ -5,7 +5,7 @@ use std::fmt::Write;
 use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
-use super::{Names, Statement};
+use super::{Counter, Names, Statement};
 
 /// The statements that hold a use, from the outermost in, each with the body that it lies in. Addresses identify them.
 type Path = Vec<(*const Statement, *const Statement)>;
@@ -56,25 +56,35 @@ impl Printer<'_> {
         for statement in body {
             let mut declared = self.declarations.remove(&std::ptr::from_ref(statement)).unwrap_or_default();
             let count = declared.len();
-            declared.retain(|new| !matches!(statement, Statement::Assign { name, .. } if name == new));
+            let assigned = match statement {
+                Statement::Assign { name, .. } | Statement::For(Counter { name, .. }, ..) => name.as_str(),
+                _ => "",
+            };
+            declared.retain(|&new| new != assigned);
+            let left = if declared.len() < count { self.declaration(assigned) } else { assigned.to_owned() };
             declared.iter().for_each(|name| self.line(depth, &format!("{};", self.declaration(name))));
             match statement {
-                Statement::Assign { name, value, .. } => {
-                    let left = if declared.len() < count { self.declaration(name) } else { name.clone() };
-                    self.line(depth, &format!("{left} = {value};"));
-                }
+                Statement::Assign { value, .. } => self.line(depth, &format!("{left} = {value};")),
                 Statement::Do(text) => self.line(depth, &format!("{text};")),
                 Statement::If(..) => self.branches("if", statement, depth),
                 Statement::While(test, inner) => {
-                    self.line(depth, &format!("while ({}) {{", test.as_deref().unwrap_or("true")));
-                    self.body(inner, depth + 1);
-                    self.line(depth, "}");
+                    self.repeat(&format!("while ({})", test.as_ref().map_or("true", |it| &it.holds)), inner, depth);
                 }
+                Statement::For(Counter { start, step, .. }, test, inner) => {
+                    self.repeat(&format!("for ({left} = {start}; {}; {step})", test.holds), inner, depth);
+                }
+                Statement::Wait(_) => unreachable!("each wait has been given code"),
                 Statement::Break => self.line(depth, "break;"),
                 Statement::Continue => self.line(depth, "continue;"),
                 Statement::Return => self.line(depth, "return;"),
             }
         }
+    }
+
+    fn repeat(&mut self, head: &str, body: &[Statement], depth: usize) {
+        self.line(depth, &format!("{head} {{"));
+        self.body(body, depth + 1);
+        self.line(depth, "}");
     }
 
     fn branches(&mut self, opening: &str, statement: &Statement, depth: usize) {

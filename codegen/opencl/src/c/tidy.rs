@@ -1,12 +1,13 @@
-//! Drops what is not needed, and makes `while` loops of loops that start with a test.
+//! Drops what is not needed, nests no more than jumps require, and makes `while` loops of loops that start with a test.
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Statement, walk, words};
+use super::{Statement, ends_in_jump, walk, words};
 
 pub(crate) fn tidy(body: &mut Vec<Statement>) {
     let live = live_names(body);
-    simplify(body, &live);
+    prune(body, &live);
+    reshape(body);
     drop_last_jump(body, &Statement::Return);
 }
 
@@ -27,30 +28,52 @@ fn live_names(body: &[Statement]) -> FxHashSet<String> {
     live.into_iter().map(str::to_owned).collect()
 }
 
-fn simplify(body: &mut Vec<Statement>, live: &FxHashSet<String>) {
+fn prune(body: &mut Vec<Statement>, live: &FxHashSet<String>) {
     body.retain_mut(|statement| {
-        statement.bodies_mut().for_each(|inner| simplify(inner, live));
-        match statement {
-            Statement::Assign { name, value, effect } if !live.contains(name) => {
-                if !*effect {
-                    return false;
-                }
-                *statement = Statement::Do(std::mem::take(value));
+        statement.bodies_mut().for_each(|inner| prune(inner, live));
+        if let Statement::Assign { name, value, effect } = statement
+            && !live.contains(name)
+        {
+            if !*effect {
+                return false;
             }
-            Statement::While(test, inner) => {
-                drop_last_jump(inner, &Statement::Continue);
-                if let Some(Statement::If(leave, then, otherwise)) = inner.first_mut()
+            *statement = Statement::Do(std::mem::take(value));
+        }
+        keep_branches(statement)
+    });
+}
+
+pub(crate) fn reshape(body: &mut Vec<Statement>) {
+    for mut statement in std::mem::take(body) {
+        if statement.as_loop().is_some() {
+            statement.bodies_mut().for_each(|inner| drop_last_jump(inner, &Statement::Continue));
+        }
+        statement.bodies_mut().for_each(reshape);
+        let mut after = vec![];
+        match &mut statement {
+            Statement::While(test @ None, inner) => {
+                if let Some(Statement::If(leave, then, _)) = inner.first()
                     && matches!(then[..], [Statement::Break])
                 {
-                    *test = Some(std::mem::take(&mut leave.fails));
-                    let rest = std::mem::take(otherwise);
-                    inner.splice(..1, rest);
+                    *test = Some(leave.clone().negated());
+                    inner.remove(0);
+                }
+            }
+            // A side that ends in a jump needs no `else`. If both do, the shorter one is nested.
+            Statement::If(condition, then, otherwise) => {
+                if ends_in_jump(otherwise) && (!ends_in_jump(then) || otherwise.len() < then.len()) {
+                    std::mem::swap(then, otherwise);
+                    *condition = condition.clone().negated();
+                }
+                if ends_in_jump(then) {
+                    after = std::mem::take(otherwise);
                 }
             }
             _ => {}
         }
-        keep_branches(statement)
-    });
+        body.extend(keep_branches(&mut statement).then_some(statement));
+        body.append(&mut after);
+    }
 }
 
 /// Puts an empty branch last. False if both are empty.
@@ -64,7 +87,7 @@ fn keep_branches(statement: &mut Statement) -> bool {
 }
 
 /// Drops a jump that goes where the end of `body` leads anyway.
-fn drop_last_jump(body: &mut Vec<Statement>, jump: &Statement) {
+pub(crate) fn drop_last_jump(body: &mut Vec<Statement>, jump: &Statement) {
     match body.last_mut() {
         Some(last @ Statement::If(..)) => {
             last.bodies_mut().for_each(|inner| drop_last_jump(inner, jump));

@@ -1,6 +1,8 @@
 //! A kernel's ops as C. A value that has no name and one use is written where it is used; any other gets a variable.
 
 mod atomic;
+mod control;
+mod jump;
 mod libdevice;
 mod memory;
 mod print;
@@ -10,38 +12,63 @@ mod space;
 mod thread;
 
 use indexmap::{IndexMap, IndexSet};
-use keelback_dialects::{ArrayTy, Layout, cf, func, kern};
-use keelback_ir::{Block, Diagnostic, Module, Op, Result, Traits, Type, Value};
-use keelback_passes::analysis::Divergence;
-use rustc_hash::FxHashMap;
+use keelback_dialects::{ArrayTy, Layout, Target, cf, func, kern, scf, ub};
+use keelback_ir::{Diagnostic, Module, Op, Result, Traits, Type, Value};
+use keelback_passes::analysis::{Divergence, Ranges};
+use keelback_passes::loops::RaiseLoops;
+use keelback_passes::{Pipeline, Services};
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use self::jump::Choices;
 use self::program::{Need, Parameter};
 use self::space::Spaces;
 use crate::c::{self, Expr, Names, Statement};
-use crate::flow::{self, Edge, Exit, Graph, Node, Wait};
+use crate::meet::{self, Wait};
 
 /// A longer expression gets a variable.
 const WIDEST: usize = 72;
 
-/// The OpenCL C of a module's kernel, whose calls are inlined and whose parameters `lower-abi` has made.
+/// `raise-loops`, with the options that give the plainest C.
+pub fn raising() -> RaiseLoops {
+    let mut pass = RaiseLoops::default();
+    pass.exits_inside = true;
+    pass
+}
+
+/// The OpenCL C of a module's kernel, whose calls are inlined and whose parameters `lower-abi` has made. Its
+/// loops and branches may be blocks, or the ops that [`raising`] makes of them.
 pub fn emit(module: &Module) -> Result<String> {
     let kernel = module.functions(module.root()).into_iter().find(|&it| module.attr(it, kern::KERNEL).is_some());
     let kernel = kernel.filter(|&kernel| module.entry_block(kernel).is_some()).ok_or_else(|| {
         let place = kern::entry_function(module).unwrap_or(module.root());
         refusal(module, place, "compiling a device function on its own")
     })?;
-    let mut translator = Translator::new(module, kernel);
-    translator.translate()?;
-    let Translator { graph, waits, names, .. } = &mut translator;
-    let mut write = |one_loop| {
-        let mut graph = graph.clone();
-        let body = flow::arrange(&mut graph, waits, one_loop, names).and_then(|()| flow::structure(&graph, names));
-        let mut body = body.ok_or_else(|| refusal(module, kernel, "a loop with several ways in"))?;
-        c::tidy(&mut body);
-        Ok::<_, Diagnostic>(body)
-    };
-    let (body, for_pocl) = (write(false)?, flow::overwhelms_pocl(graph, waits).then(|| write(true)).transpose()?);
-    Ok(translator.program(&body, for_pocl.as_deref()))
+    let has_blocks = |module: &Module| module.next_block(scf::body(module, kernel)).is_some();
+    if !has_blocks(module) {
+        return Translator::new(module, kernel).translate();
+    }
+    let (mut raised, mut pipeline) = (module.clone(), Pipeline::default());
+    pipeline.push(raising());
+    pipeline.run(&mut raised, &mut Services::new(Target::OPENCL), &mut [])?;
+    if !has_blocks(&raised) {
+        return Translator::new(&raised, kernel).translate();
+    }
+    let is_odd = |&op: &Op| !module.successors(op).is_empty() && ![&cf::BR, &cf::COND_BR].contains(&module.def(op));
+    Err(match module.walk(kernel).into_iter().find(is_odd) {
+        Some(op) => refusal(module, op, &format!("the operation '{}'", module.def(op).name)),
+        None => refusal(module, kernel, "a loop with several ways in"),
+    })
+}
+
+fn run_ends(module: &Module, kernel: Op) -> FxHashMap<Op, Op> {
+    let mut found = FxHashMap::default();
+    for block in module.walk(kernel).into_iter().chain([kernel]).flat_map(|op| module.blocks_of(op)) {
+        let ops: Vec<Op> = module.ops(block).collect();
+        for run in ops.split_inclusive(|&op| module.is_structured(op)) {
+            found.extend(run.iter().map(|&op| (op, run[run.len() - 1])));
+        }
+    }
+    found
 }
 
 pub(crate) fn refusal(module: &Module, op: Op, feature: &str) -> Diagnostic {
@@ -52,9 +79,9 @@ pub(crate) fn refusal(module: &Module, op: Op, feature: &str) -> Diagnostic {
 struct Translator<'m> {
     module: &'m Module,
     kernel: Op,
-    blocks: Vec<Block>,
     spaces: Spaces,
     divergence: Option<Divergence>,
+    ranges: Option<Ranges>,
     names: Names,
     /// One expression for a number or an address. An array has its data, its extents and, in layout A, its strides.
     values: FxHashMap<Value, Vec<Expr>>,
@@ -62,10 +89,19 @@ struct Translator<'m> {
     reading: IndexSet<Value>,
     /// Whether the op at hand has used one of those.
     has_read: bool,
-    graph: Graph,
-    /// The node being written.
-    node: usize,
-    entries: FxHashMap<Block, usize>,
+    /// For each op, the structured op or terminator that ends the straight run of ops that it belongs to.
+    run_ends: FxHashMap<Op, Op>,
+    /// The statements of the block being written.
+    code: Vec<Statement>,
+    /// The variables of results and carried values, which may be assigned before the value is there to be used.
+    homes: FxHashMap<Value, Vec<Expr>>,
+    /// Of the results and carried values that are set to constants alone, on the paths that have not jumped away.
+    choices: FxHashMap<Value, Choices>,
+    early_exits: FxHashMap<Op, scf::EarlyExit>,
+    /// For each loop being written, the results that are known at each of its exits so far.
+    exits: FxHashMap<Op, Vec<Vec<Option<Choices>>>>,
+    /// The loops that hold a barrier or a warp operation.
+    waiting_loops: FxHashSet<Op>,
     waits: Vec<Wait>,
     parameters: Vec<Parameter>,
     /// Declarations at the top of the program, and at the top of the kernel.
@@ -83,20 +119,24 @@ struct Translator<'m> {
 
 impl<'m> Translator<'m> {
     fn new(module: &'m Module, kernel: Op) -> Self {
-        let blocks = module.reverse_postorder(module.regions(kernel)[0]);
+        let waits = module.walk(kernel).into_iter().filter(|&op| module.has(op, Traits::CONVERGENT));
         Translator {
             module,
             kernel,
-            spaces: Spaces::infer(module, &blocks),
+            spaces: Spaces::infer(module, kernel),
             divergence: None,
+            ranges: None,
             names: Names::default(),
             values: FxHashMap::default(),
             reading: IndexSet::new(),
             has_read: false,
-            graph: (0..=blocks.len()).map(|_| Node::new(vec![], Exit::Return)).collect(),
-            node: 0,
-            entries: blocks.iter().copied().zip(1..).collect(),
-            blocks,
+            run_ends: run_ends(module, kernel),
+            code: vec![],
+            homes: FxHashMap::default(),
+            choices: FxHashMap::default(),
+            early_exits: FxHashMap::default(),
+            exits: FxHashMap::default(),
+            waiting_loops: waits.flat_map(|op| module.loops_around(op)).collect(),
             waits: vec![],
             parameters: vec![],
             constants: vec![],
@@ -109,18 +149,25 @@ impl<'m> Translator<'m> {
         }
     }
 
-    fn translate(&mut self) -> Result<()> {
-        let (module, blocks) = (self.module, self.blocks.clone());
+    fn translate(mut self) -> Result<String> {
         self.declare_parameters()?;
-        self.graph[0].exit = Exit::Jump(Edge::to(1));
-        for &block in &blocks {
-            self.node = self.entries[&block];
-            for op in module.ops(block) {
-                self.has_read = false;
-                self.translate_op(op)?;
+        for op in self.module.walk(self.kernel) {
+            match self.is_literal(op) {
+                true if self.module.is(op, &ub::POISON) => self.poison(op)?,
+                true => self.translate_op(op)?,
+                false => {}
             }
         }
-        Ok(())
+        self.block(scf::body(self.module, self.kernel))?;
+        let Translator { code, waits, names, .. } = &mut self;
+        c::reshape(code);
+        let mut write = |one_loop| {
+            let mut body = meet::arrange(code, waits, one_loop, names);
+            c::tidy(&mut body);
+            body
+        };
+        let (body, for_pocl) = (write(false), meet::overwhelms_pocl(code, waits).then(|| write(true)));
+        Ok(self.program(&body, for_pocl.as_deref()))
     }
 
     fn translate_op(&mut self, op: Op) -> Result<()> {
@@ -131,12 +178,6 @@ impl<'m> Translator<'m> {
             self.need("cl_khr_fp64", op, "float64");
         }
         match def.name {
-            _ if def == &func::RETURN => {}
-            _ if def == &cf::BR => self.graph[self.node].exit = Exit::Jump(self.edge(op, 0)?),
-            _ if def == &cf::COND_BR => {
-                let condition = self.operand(op, 0).condition();
-                self.graph[self.node].exit = Exit::Branch(condition, self.edge(op, 0)?, self.edge(op, 1)?);
-            }
             "func.call" if func::callee(module, op).is_some_and(|it| module.entry_block(it).is_some()) => {
                 return Err(self.refuse(op, "a kernel that is too large to inline all its calls"));
             }
@@ -162,7 +203,7 @@ impl<'m> Translator<'m> {
     }
 
     fn push(&mut self, statement: Statement) {
-        self.graph[self.node].code.push(statement);
+        self.code.push(statement);
     }
 
     fn parts(&mut self, value: Value) -> Vec<Expr> {
@@ -212,7 +253,7 @@ impl<'m> Translator<'m> {
     fn define(&mut self, op: Op, expr: Expr) -> Result<()> {
         let (module, value) = (self.module, self.module.result(op));
         // A view keeps its operands for all its users.
-        let is_used_here = |user| module.block_of(user) == module.block_of(op) && !module.is(user, &kern::VIEW);
+        let is_used_here = |user| self.run_ends[&user] == self.run_ends[&op] && !module.is(user, &kern::VIEW);
         let is_in_place = module.name(value).is_none()
             && expr.width() <= WIDEST
             && matches!(module.uses(value), [only] if is_used_here(only.op));
@@ -238,21 +279,5 @@ impl<'m> Translator<'m> {
     /// Adds a statement that may write to memory.
     fn act(&mut self, op: Op, statement: impl ToString) -> Result<()> {
         self.finish_reading(op).map(|()| self.push(Statement::Do(statement.to_string())))
-    }
-
-    fn edge(&mut self, branch: Op, position: usize) -> Result<Edge> {
-        let (module, mut copies) = (self.module, vec![]);
-        let block = module.successors(branch)[position];
-        for (&argument, &passed) in module.arguments(block).iter().zip(module.successor_arguments(branch, position)) {
-            if !self.values.contains_key(&argument) {
-                let variables = self.declare(argument, branch)?;
-                self.values.insert(argument, variables);
-            }
-            let mut parts = self.parts(passed);
-            parts[0] = self.convert_pointer(&parts[0], passed, argument);
-            copies
-                .extend(self.values[&argument].iter().zip(parts).map(|(to, from)| (to.to_string(), from.to_string())));
-        }
-        Ok(Edge { code: c::assign_together(copies, |name| self.names.spare(name)), to: self.entries[&block] })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use keelback_dialects::{func, kern};
+use keelback_dialects::{func, kern, scf};
 use keelback_ir::{Attr, Op, Result, Type};
 use rustc_hash::FxHashSet;
 
@@ -54,7 +54,7 @@ impl Translator<'_> {
     pub(super) fn declare_parameters(&mut self) -> Result<()> {
         let (module, kernel) = (self.module, self.kernel);
         let promises = module.attr(kernel, "arg_attrs").and_then(Attr::as_array).unwrap_or_default();
-        for (position, &value) in module.arguments(self.blocks[0]).iter().enumerate() {
+        for (position, &value) in module.arguments(scf::body(module, kernel)).iter().enumerate() {
             let (ty, wanted) = (module.ty(value), module.name(value).unwrap_or("argument"));
             let expr = if ty == kern::POINTER {
                 self.buffer(wanted, promises.get(position).is_some_and(|it| it.get("llvm.noalias").is_some()))

@@ -1,7 +1,7 @@
 //! Which memory each address points into. OpenCL C 1.2 has no pointer that can point into any.
 
-use keelback_dialects::{ArrayTy, kern};
-use keelback_ir::{Block, Module, Op, Type, Value};
+use keelback_dialects::{ArrayTy, kern, scf};
+use keelback_ir::{Module, Op, Type, Value};
 use rustc_hash::FxHashMap;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,16 +45,15 @@ pub(super) fn global_of(module: &Module, address_of: Op) -> Option<Op> {
 }
 
 impl Spaces {
-    /// The first block is a kernel's entry.
-    pub(super) fn infer(module: &Module, blocks: &[Block]) -> Spaces {
+    pub(super) fn infer(module: &Module, kernel: Op) -> Spaces {
         let origin = |op: Op| match module.def(op).name {
             "kern.address_of" => global_of(module, op).map(|global| Space::of_global(module, global)),
             "kern.local" => Some(Space::Private),
             "kern.dynamic_shared" => Some(Space::Local),
             _ => None,
         };
-        let parameters = module.arguments(blocks[0]).iter().map(|&value| (value, Space::Global));
-        let made = blocks.iter().flat_map(|&block| module.ops(block));
+        let parameters = module.arguments(scf::body(module, kernel)).iter().map(|&value| (value, Space::Global));
+        let made = module.walk(kernel).into_iter();
         let made = made.filter_map(|op| origin(op).map(|space| (module.results(op)[0], space)));
         let (mut pending, mut found): (Vec<_>, FxHashMap<Value, u8>) =
             (parameters.chain(made).collect(), <_>::default());
@@ -62,8 +61,8 @@ impl Spaces {
             let (bits, bit) = (found.entry(value).or_default(), 1 << space as u8);
             if is_address(module.ty(value)) && std::mem::replace(bits, *bits | bit) & bit == 0 {
                 for &used in module.uses(value) {
-                    let reached = module.forwarded_to(used).or_else(|| module.results(used.op).first().copied());
-                    pending.extend(reached.map(|value| (value, space)));
+                    let made = module.results(used.op).first().filter(|_| !module.is_structured(used.op));
+                    pending.extend(module.destinations(used).iter().chain(made).map(|&value| (value, space)));
                 }
             }
         }

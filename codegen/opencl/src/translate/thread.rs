@@ -5,8 +5,8 @@ use keelback_passes::analysis::Divergence;
 
 use super::Translator;
 use super::scalar::c_type;
-use crate::c::{Expr, Precedence};
-use crate::flow::{Edge, Exit, Node, Wait, WaitKind};
+use crate::c::{Expr, Precedence, Statement};
+use crate::meet::{Wait, WaitKind};
 
 fn lane() -> Expr {
     Expr::new(Precedence::Product, "kb_thread() % 32").unsigned(true)
@@ -29,15 +29,11 @@ impl Translator<'_> {
         Expr::call(function, axis).relabel(ty)
     }
 
-    /// Ends the node with a wait, and starts another.
     fn wait(&mut self, op: Op, kind: WaitKind, mask: Expr, value: Expr) {
         let divergence = self.divergence.get_or_insert_with(|| Divergence::new(self.module, self.kernel));
         let is_uniform = divergence.is_reached_together(self.module.block_of(op));
-        let resume = self.graph.len();
-        self.waits.push(Wait { node: self.node, kind, mask, value, is_uniform });
-        self.graph[self.node].exit = Exit::Jump(Edge::to(resume));
-        self.graph.push(Node::new(vec![], Exit::Return));
-        self.node = resume;
+        self.push(Statement::Wait(self.waits.len()));
+        self.waits.push(Wait { kind, mask, value, is_uniform });
     }
 
     /// A number's bits, padded with zeros.

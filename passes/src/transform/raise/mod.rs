@@ -33,6 +33,11 @@ enum Form {
 /// It declines a function with a cycle that has several ways in, which Python never makes, or with a branch that is
 /// not `cf.br` or `cf.cond_br`.
 pub fn raise_loops(ir: &mut Rewriter, cx: &mut Context, function: Op) -> Match {
+    raise(ir, cx, function, false)
+}
+
+/// With `exits_inside`, the blocks that only lead out of a loop stay inside it.
+pub(crate) fn raise(ir: &mut Rewriter, cx: &mut Context, function: Op, exits_inside: bool) -> Match {
     let region = ir.regions(function)[0];
     let (dominance, loops) = (cx.analysis::<Dominance>(ir, function), cx.analysis::<Loops>(ir, function));
     check(ir, &dominance)?;
@@ -52,7 +57,7 @@ pub fn raise_loops(ir: &mut Rewriter, cx: &mut Context, function: Op) -> Match {
         };
         forms.insert(shape.header, form);
     }
-    let tree = tree::Tree::new(ir, region, &forms);
+    let tree = tree::Tree::new(ir, region, &forms, exits_inside);
     tree.pass_values_explicitly(ir);
     emit::emit(ir, function, &tree, &forms);
     Ok(())

@@ -1,7 +1,7 @@
 //! Where each block is written: the dominator tree, with the blocks that follow a loop moved out of it.
 
 use keelback_analysis::{Dominance, Loops};
-use keelback_ir::{Block, Module, Region, Rewriter, Use, Value};
+use keelback_ir::{Block, Module, Region, Rewriter, Traits, Use, Value};
 use rustc_hash::FxHashMap;
 
 use super::{Form, last};
@@ -39,14 +39,23 @@ pub(super) struct Tree {
     places: Vec<Place>,
     /// For each block, whether it is written on its one edge.
     inline: Vec<bool>,
+    pub(super) exits_inside: bool,
 }
 
 impl Tree {
-    pub(super) fn new(module: &Module, region: Region, forms: &FxHashMap<Block, Form>) -> Tree {
+    pub(super) fn new(module: &Module, region: Region, forms: &FxHashMap<Block, Form>, exits_inside: bool) -> Tree {
         let dominance = Dominance::new(module, region);
         let (order, loops) = (dominance.reverse_postorder().to_vec(), Loops::new(module, &dominance));
         let (ranks, inline) = (order.iter().copied().zip(0..).collect(), vec![false; order.len()]);
-        let mut tree = Tree { order: order.clone(), ranks, loops, nodes: FxHashMap::default(), places: vec![], inline };
+        let mut tree = Tree {
+            order: order.clone(),
+            ranks,
+            loops,
+            nodes: FxHashMap::default(),
+            places: vec![],
+            inline,
+            exits_inside,
+        };
         let reaches: Vec<usize> = order.iter().map(|&block| tree.reach(module, block)).collect();
         tree.add(Place::Code(order[0]), None, 0);
         for (rank, &block) in order.iter().enumerate().skip(1) {
@@ -55,7 +64,10 @@ impl Tree {
                 tree.add(Place::Code(block), Some(Place::Loop(entries[0])), 1);
                 continue;
             }
-            let mut parent = tree.parent_for(block, &entries);
+            let mut parent = match entries[..] {
+                [only] if exits_inside && tree.is_side_exit(module, forms, only, block) => Place::Code(only),
+                _ => tree.parent_for(block, &entries),
+            };
             tree.inline[rank] = entries.len() == 1 && parent == Place::Code(entries[0]);
             let (Place::Code(above) | Place::Loop(above)) = parent;
             let mut is_nested = match tree.inline[rank] {
@@ -94,13 +106,28 @@ impl Tree {
         &self.nodes[&place].followers
     }
 
+    /// Whether `block`, which only `from` leads to, is all the code on one of several ways out of a loop in which no
+    /// thread waits for another.
+    fn is_side_exit(&self, module: &Module, forms: &FxHashMap<Block, Form>, from: Block, block: Block) -> bool {
+        let Some(left) = self.loops.around(from).next().filter(|it| !self.loops.contains(it, block)) else {
+            return false;
+        };
+        let is_join = |&to: &Block| module.predecessors(to).any(|other| other != block) && !forms.contains_key(&to);
+        let waits = |&inner: &Block| module.ops(inner).any(|op| module.has(op, Traits::CONVERGENT));
+        from != left.header
+            && !module.has(last(module, block), Traits::EXITS)
+            && module.block_successors(block).iter().all(|to| is_join(to) || !self.is_forward(block, *to))
+            && self.loops.exits(module, left).len() > 1
+            && !left.blocks.iter().chain([&block]).any(waits)
+    }
+
     /// The greatest rank that control passes by if it leaves this block by a jump.
     fn reach(&self, module: &Module, block: Block) -> usize {
         let rank = |&to: &Block| match self.loops.around(to).next().filter(|_| !self.is_forward(block, to)) {
             Some(around) => around.blocks.iter().filter_map(|it| self.ranks.get(it)).max().map_or(0, |rank| rank + 1),
             None => self.ranks[&to],
         };
-        let returns = module.has(last(module, block), keelback_ir::Traits::RETURN);
+        let returns = module.has(last(module, block), Traits::RETURN);
         module.block_successors(block).iter().map(rank).max().unwrap_or(if returns { usize::MAX } else { 0 })
     }
 

@@ -1,12 +1,14 @@
 //! Moving the blocks' ops into structured ones.
 
+mod loops;
+
 use keelback_dialects::{arith, cf, func, scf, ub};
 use keelback_ir::{Attr, Block, Loc, Module, Op, Position, Rewriter, Traits, Type, Value};
 use rustc_hash::FxHashMap;
 
 use super::tree::{Place, Tree};
 use super::{Form, last};
-use crate::transform::{ANNOTATION, copy_name};
+use crate::transform::ANNOTATION;
 
 /// The name of the values that say where control goes next.
 const SELECTOR: &str = "exit";
@@ -237,124 +239,6 @@ impl Emitter<'_> {
             scf::yield_values(ir.at(op), block, &values);
         }
         merged
-    }
-
-    fn counted_loop(
-        &mut self,
-        ir: &mut Rewriter,
-        (op, header): (Op, Block),
-        inits: &[Value],
-        (counter, item): (usize, Value),
-        exhausted: Block,
-    ) -> Outcome {
-        let (body, old) = (scf::body(ir, op), ir.arguments(header).to_vec());
-        let carry = |ir: &mut Rewriter, init: Value| {
-            ir.append_operand(op, init);
-            ir.add_result(op, ir.ty(init));
-            ir.add_argument(body, ir.ty(init))
-        };
-        let mut arguments: Vec<Value> = inits.iter().map(|&init| carry(ir, init)).collect();
-        arguments[counter] = item;
-        (0..old.len()).for_each(|at| copy_name(ir, ir.results(op)[at], old[at]));
-        let at_end = |&value: &Value| old.iter().position(|&it| it == value).map_or(value, |at| ir.results(op)[at]);
-        let when_exhausted: Vec<Value> = ir.successor_arguments(last(ir, header), 1).iter().map(at_end).collect();
-        let mut after = Outcome::of(Goal::Block(exhausted), &when_exhausted);
-        if !self.ends_early[&header] {
-            let next = self.code_of(ir.at_end(body), header, &arguments).take(Goal::Repeat(header));
-            scf::yield_values(ir.at(op), body, &next.expect("a loop has a way back"));
-            return after;
-        }
-
-        // A loop that is still running at its end is exhausted.
-        let running = self.code(ir, Goal::Repeat(header));
-        self.codes.insert(Goal::Block(exhausted), running);
-        let state = carry(ir, running);
-        after.selector = ir.results(op).last().copied();
-        [state, ir.results(op)[old.len()]].into_iter().for_each(|value| ir.set_name(value, SELECTOR));
-        let is_running = self.is_taken(ir.at(op).at_end(body), state, Goal::Repeat(header));
-        let (guard, [then, otherwise]) = scf::new_if(ir, is_running, &[]);
-        let mut inside = self.code_of(ir.at_end(then), header, &arguments);
-        let mut next = inside.take(Goal::Repeat(header)).expect("a loop has a way back");
-        next.extend(inside.selector);
-        for (goal, values) in inside.goals {
-            let mut outside = |&value: &Value| {
-                if !ir.is_defined_in(value, op) {
-                    return value;
-                }
-                if !next.contains(&value) {
-                    let poison = self.poison(ir, ir.ty(value));
-                    let argument = carry(ir, poison);
-                    copy_name(ir, argument, value);
-                    next.push(value);
-                }
-                ir.results(op)[next.iter().position(|&it| it == value).expect("it is yielded")]
-            };
-            after.goals.push((goal, values.iter().map(&mut outside).collect()));
-        }
-        let carried = scf::carried(ir, op).to_vec();
-        let results: Vec<Value> = carried.iter().map(|&value| ir.add_result(guard, ir.ty(value))).collect();
-        results.iter().zip(&carried).for_each(|(&result, &value)| copy_name(ir, result, value));
-        for (block, values) in [(then, &next), (otherwise, &carried), (body, &results)] {
-            scf::yield_values(ir.at(op), block, values);
-        }
-        after
-    }
-
-    fn while_loop(&mut self, ir: &mut Rewriter, header: Block, inits: &[Value], form: Form) -> (Op, Outcome) {
-        let loc = ir.loc(last(ir, header)).clone();
-        let op = ir.use_loc(loc).build(&scf::WHILE).operands(inits).results([]).create();
-        let (before, after) =
-            (ir.append_block(ir.regions(op)[0], &ir.types(inits)), ir.append_block(ir.regions(op)[1], &[]));
-        ir.set_block_name(after, "next");
-        let arguments = ir.arguments(before).to_vec();
-        ir.at_end(before);
-        let (condition, onwards, mut exits) = if let Form::TestFirst { body } = form {
-            let branch = Emitter::take_ops(ir, header, &arguments);
-            let (mut edges, mut condition) = (edges(ir, branch), ir.operand(branch, 0));
-            if edges[0].0 != body {
-                let all = arith::constant(ir.at(branch), true.into());
-                condition = ir.create(&arith::XORI, [condition, all]);
-                edges.swap(0, 1);
-            }
-            ir.erase(branch);
-            (condition, edges[0].1.clone(), self.go(ir, header, &edges[1]))
-        } else {
-            let mut inside = self.code_of(ir, header, &arguments);
-            let next = inside.take(Goal::Repeat(header)).expect("a loop has a way back");
-            ir.at(op).at_end(before);
-            let condition = match inside.selector {
-                Some(selector) => self.is_taken(ir, selector, Goal::Repeat(header)),
-                None => arith::constant(ir, true.into()),
-            };
-            (condition, next, inside)
-        };
-
-        let mut forwarded = vec![];
-        let mut forward = |ir: &mut Rewriter, value: Value, to: Option<Block>| {
-            if !ir.is_defined_in(value, op) {
-                return value;
-            }
-            if !forwarded.contains(&value) {
-                forwarded.push(value);
-                [ir.add_result(op, ir.ty(value)), ir.add_argument(after, ir.ty(value))]
-                    .into_iter()
-                    .for_each(|it| copy_name(ir, it, value));
-            }
-            to.map_or(ir.results(op), |block| ir.arguments(block))
-                [forwarded.iter().position(|&it| it == value).expect("it is")]
-        };
-        let mut next: Vec<Value> = onwards.iter().map(|&value| forward(ir, value, Some(after))).collect();
-        exits.selector.take_if(|_| exits.goals.len() < 2);
-        for value in exits.goals.iter_mut().flat_map(|(_, values)| values).chain(&mut exits.selector) {
-            *value = forward(ir, *value, None);
-        }
-        ir.at(op).at_end(before).build(&scf::CONDITION).operands([condition]).operands(forwarded).create();
-        if let Form::TestFirst { body } = form {
-            next =
-                self.code_of(ir.at_end(after), body, &next).take(Goal::Repeat(header)).expect("a loop has a way back");
-        }
-        scf::yield_values(ir.at(op), after, &next);
-        (op, exits)
     }
 }
 
