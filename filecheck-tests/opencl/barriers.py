@@ -1,7 +1,7 @@
 # Each kernel gets the cheapest of the three ways to make its threads meet.
 # RUN: keelback compile %s --kernel together --emit opencl | FileCheck %s --check-prefix=TOGETHER --implicit-check-not=running --implicit-check-not=resume
 # RUN: keelback compile %s --kernel early --emit opencl | FileCheck %s --check-prefix=EARLY --implicit-check-not=resume
-# RUN: keelback compile %s --kernel uneven --emit opencl | FileCheck %s --check-prefix=UNEVEN --implicit-check-not=POCL
+# RUN: keelback compile %s --kernel uneven --emit opencl | FileCheck %s --check-prefix=UNEVEN --implicit-check-not="#ifndef POCL"
 # RUN: keelback compile %s --kernel optional --emit opencl | FileCheck %s --check-prefix=OPTIONAL
 # RUN: keelback compile %s --kernel bypass --emit opencl | FileCheck %s --check-prefix=OPTIONAL
 # RUN: keelback compile %s --kernel many_loops --emit opencl | FileCheck %s --check-prefix=OPTIONAL
@@ -22,7 +22,7 @@ def together(x, rounds):
         cuda.syncthreads()
 
 
-# EARLY:      bool running = true;
+# EARLY:      bool running = kb_by_thread(true);
 # EARLY:        running = false;
 # EARLY:      {{^}}    barrier(
 # EARLY-NEXT: {{^}}    if ({{!?}}running) {

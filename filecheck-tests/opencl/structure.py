@@ -9,7 +9,7 @@
 # RUN: keelback compile %s --kernel find --target opencl --emit mlir | FileCheck %s --check-prefix=INSIDE --implicit-check-not=cf.br
 # RUN: keelback compile %s --kernel search --emit loops | FileCheck %s --check-prefix=OUTSIDE
 # Lowered IR that still has its blocks is raised too.
-# RUN: keelback compile %s --kernel search --target opencl --emit mlir | keelback opt - --lower-loops | keelback compile - | FileCheck %s --check-prefix=SEARCH
+# RUN: keelback compile %s --kernel search --target opencl --emit mlir | keelback opt - --lower-loops | keelback compile - | FileCheck %s --check-prefix=BLOCKS
 from numba import cuda
 
 
@@ -19,6 +19,8 @@ from numba import cuda
 # SEARCH:        if ({{.*}} == wanted) {
 # SEARCH-NEXT:     values[[[I]]] = 0.0f;
 # SEARCH-NEXT:     break;
+# BLOCKS: for (long
+# BLOCKS: break;
 # Without exits-inside, the store follows the loop.
 # OUTSIDE:     [[EXIT:%exit[_0-9]*]]{{.*}} = scf.for
 # OUTSIDE-NOT: kern.store

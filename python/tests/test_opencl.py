@@ -316,6 +316,28 @@ def test_text_is_printed_from_literals(target, run_python):
     assert run_python(script).stdout.splitlines() == lines
 
 
+@pytest.mark.parametrize("form", ["in place", "in a chain", "in one loop"])
+def test_a_choice_by_a_uniform_and_a_varying_test_lasts_across_a_barrier(target, form):
+    some_return, may_skip = form == "in a chain", form == "in one loop"
+
+    @cuda.jit
+    def kernel(values, n, x):
+        t = cuda.threadIdx.x
+        if x == n or values[t] + n < t:
+            chosen = 22
+            values[-1] = 1
+        else:
+            chosen = 11
+        if some_return and t > 40:
+            return
+        if not may_skip or n > 0:
+            cuda.syncthreads()
+        values[t] ^= chosen
+
+    kernel[1, 32](values := np.zeros(33, np.int64), 3, 1.5)
+    assert values.tolist() == [11] * 4 + [22] * 28 + [1]
+
+
 @pytest.mark.parametrize("waits", [False, True])
 def test_threads_part_after_a_barrier_that_may_be_skipped(target, waits):
     @cuda.jit

@@ -132,7 +132,7 @@ fn lift_waits(mut body: Vec<Statement>) -> Vec<Statement> {
 /// The second way, for a body whose waits lie in no other statement.
 fn chain(body: &[Statement], waits: &[Wait], names: &mut Names) -> Vec<Statement> {
     let mut code = vec![];
-    let running = variable(names, "running", "bool", &mut code, "true");
+    let running = variable(names, "running", "bool", &mut code, "kb_by_thread(true)");
     let mask = variable(names, "lane_mask", "uint", &mut code, "0");
     let value = variable(names, "offered", "ulong", &mut code, "0");
     for (position, stretch) in body.split_inclusive(holds_wait).enumerate() {

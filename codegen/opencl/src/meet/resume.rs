@@ -34,7 +34,7 @@ struct Cutter<'a> {
 pub(super) fn in_one_loop(body: &[Statement], waits: &[Wait], names: &mut Names) -> Vec<Statement> {
     let mut code = vec![];
     let place = variable(names, "resume", "int", &mut code, "0");
-    let state = variable(names, "waiting_for", "int", &mut code, "KB_NOTHING");
+    let state = variable(names, "waiting_for", "int", &mut code, "kb_by_thread(true) ? KB_NOTHING : KB_EXIT");
     let mask = variable(names, "lane_mask", "uint", &mut code, "0");
     let value = variable(names, "offered", "ulong", &mut code, "0");
     let (pieces, count, tallies, warp_kinds) = Default::default();

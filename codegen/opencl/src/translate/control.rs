@@ -129,8 +129,8 @@ impl Translator<'_> {
     /// Like the two loops below, it says whether control goes on after the op.
     fn branch(&mut self, op: Op) -> Result<bool> {
         let (module, known) = (self.module, self.known(self.module.operand(op, 0)));
-        let (condition, mut sides) = (self.operand(op, 0).condition(), vec![]);
-        let mut choices = vec![];
+        let test = self.operand(op, 0);
+        let (mut sides, mut choices) = (vec![], vec![]);
         for side in (0..2).filter(|&side| known.is_none_or(|holds| side == usize::from(holds == 0))) {
             let forgotten = self.assume(module.operand(op, 0), side == 0);
             let (code, yielded) = self.nested(|this| match scf::block(module, op, side) {
@@ -159,7 +159,7 @@ impl Translator<'_> {
         }
         let then = sides.remove(0).code;
         match sides.pop() {
-            Some(otherwise) => self.push(Statement::If(condition, then, otherwise.code)),
+            Some(otherwise) => self.push(Statement::If(self.test_of(op, test), then, otherwise.code)),
             None => self.code.extend(then),
         }
         Ok(goes_on)
@@ -221,7 +221,8 @@ impl Translator<'_> {
         let name = variable[0].to_string();
         self.values.insert(induction.variable, variable);
         let [counter, upper] = [induction.variable, induction.upper].map(|value| self.int(value, induction.unsigned));
-        let (test, step) = (counter.compare(["<", ">="], &upper).condition(), self.step(op, &induction));
+        let test = self.test_of(op, counter.compare(["<", ">="], &upper));
+        let step = self.step(op, &induction);
 
         let mut when_exhausted = vec![None; results.len()];
         let starts_running =

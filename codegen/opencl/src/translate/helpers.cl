@@ -117,6 +117,15 @@ static uint kb_thread(void) {
     return (get_local_id(2) * get_local_size(1) + get_local_id(1)) * get_local_size(0) + get_local_id(0);
 }
 
+//: kb_by_thread
+// The test, in a form that PoCL takes to differ between threads. It otherwise keeps one copy, for all threads, of what is
+// set in code that one uniform branch leads to, even if only some threads come there by another.
+#ifdef POCL_DEVICE_ADDRESS_BITS
+#define kb_by_thread(test) ((test) & (get_local_id(0) < get_local_size(0)))
+#else
+#define kb_by_thread(test) (test)
+#endif
+
 //: kb_barrier
 #define kb_barrier() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
 

@@ -80,6 +80,7 @@ struct Translator<'m> {
     module: &'m Module,
     kernel: Op,
     spaces: Spaces,
+    /// Only of a kernel with waits.
     divergence: Option<Divergence>,
     ranges: Option<Ranges>,
     names: Names,
@@ -119,12 +120,12 @@ struct Translator<'m> {
 
 impl<'m> Translator<'m> {
     fn new(module: &'m Module, kernel: Op) -> Self {
-        let waits = module.walk(kernel).into_iter().filter(|&op| module.has(op, Traits::CONVERGENT));
+        let waits = Vec::from_iter(module.walk(kernel).into_iter().filter(|&op| module.has(op, Traits::CONVERGENT)));
         Translator {
             module,
             kernel,
             spaces: Spaces::infer(module, kernel),
-            divergence: None,
+            divergence: (!waits.is_empty()).then(|| Divergence::new(module, kernel)),
             ranges: None,
             names: Names::default(),
             values: FxHashMap::default(),
@@ -136,7 +137,7 @@ impl<'m> Translator<'m> {
             choices: FxHashMap::default(),
             early_exits: FxHashMap::default(),
             exits: FxHashMap::default(),
-            waiting_loops: waits.flat_map(|op| module.loops_around(op)).collect(),
+            waiting_loops: waits.iter().flat_map(|&op| module.loops_around(op)).collect(),
             waits: vec![],
             parameters: vec![],
             constants: vec![],

@@ -1,11 +1,11 @@
 //! A thread's place in the launch, barriers, and warp operations, which go through local memory.
 
-use keelback_ir::{Op, Result, Type, Value};
-use keelback_passes::analysis::Divergence;
+use keelback_dialects::scf;
+use keelback_ir::{Op, Result, Traits, Type, Value};
 
 use super::Translator;
 use super::scalar::c_type;
-use crate::c::{Expr, Precedence, Statement};
+use crate::c::{Condition, Expr, Precedence, Statement};
 use crate::meet::{Wait, WaitKind};
 
 fn lane() -> Expr {
@@ -29,9 +29,22 @@ impl Translator<'_> {
         Expr::call(function, axis).relabel(ty)
     }
 
+    /// The test of a branch or loop. In a kernel with waits, PoCL must not see that all threads take a way together on
+    /// which they then part.
+    pub(super) fn test_of(&self, op: Op, test: Expr) -> Condition {
+        let module = self.module;
+        let Some(divergence) = &self.divergence else { return test.condition() };
+        let is_together = |block| divergence.is_reached_together(block);
+        let parts = |&inner: &Op| module.blocks_of(inner).any(|block| !is_together(block));
+        let may_mislead = module.blocks_of(op).all(is_together)
+            && (module.is(op, &scf::IF) || scf::early_exit(module, op).is_some_and(|exit| parts(&exit.guard)))
+            && module.walk(op).iter().any(parts)
+            && !module.walk(op).into_iter().any(|inner| module.has(inner, Traits::CONVERGENT));
+        if may_mislead { Expr::call("kb_by_thread", [test]) } else { test }.condition()
+    }
+
     fn wait(&mut self, op: Op, kind: WaitKind, mask: Expr, value: Expr) {
-        let divergence = self.divergence.get_or_insert_with(|| Divergence::new(self.module, self.kernel));
-        let is_uniform = divergence.is_reached_together(self.module.block_of(op));
+        let is_uniform = self.divergence.as_ref().is_some_and(|it| it.is_reached_together(self.module.block_of(op)));
         self.push(Statement::Wait(self.waits.len()));
         self.waits.push(Wait { kind, mask, value, is_uniform });
     }
@@ -91,7 +104,7 @@ impl Translator<'_> {
     /// False if the op is not about threads.
     pub(super) fn thread_op(&mut self, op: Op) -> Result<bool> {
         let (module, nothing) = (self.module, || Expr::atom("0"));
-        if module.has(op, keelback_ir::Traits::CONVERGENT) {
+        if module.has(op, Traits::CONVERGENT) {
             self.finish_reading(op)?;
         }
         match module.def(op).name {
