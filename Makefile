@@ -9,7 +9,7 @@ export PYTHON
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH):$(HOME)/.cargo/bin:$(MLIR_SYS_220_PREFIX)/bin
 
-.PHONY: demo install wheel test test-rust test-python test-debug-wheel test-wheel numba-suite build lint setup
+.PHONY: demo install wheel test test-rust test-python test-debug-wheel test-wheel test-pythons numba-suite build lint setup
 
 # Shows a kernel at each stage, runs it and checks the result.
 demo: install
@@ -44,6 +44,10 @@ test-debug-wheel: build
 test-wheel: wheel
 	bash scripts/check-install.sh dist/keelback-*.whl
 	bash scripts/check-install.sh "git+file://$(CURDIR)"
+
+# The oldest and newest Python and NumPy. A Python that is not installed needs micromamba.
+test-pythons: build
+	bash scripts/check-pythons.sh 3.11:1.26 3.15:2
 
 # numba-cuda's own tests, on the GPU or else the CPU. ARGS goes to numba-suite/run.py.
 numba-suite: install

@@ -31,7 +31,7 @@ impl fmt::Display for Construct {
         let (what, advice) = match self {
             Construct::Async => ("`async` and `await`", ""),
             Construct::Bytecode => {
-                ("this bytecode", "; without its source text, a function needs CPython 3.11 to 3.14")
+                ("this bytecode", "; without its source text, a function needs CPython 3.11 to 3.15")
             }
             Construct::Class => ("`class`", "; define it outside the function"),
             Construct::Comprehension => ("comprehensions or generator expressions", "; write a loop"),

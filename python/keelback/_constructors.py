@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from types import FunctionType, SimpleNamespace
 from typing import Any, NoReturn
 
-from keelback import _models, _types, errors
+from keelback import _models, _source, _types, errors
 
 # What is called, with the function that makes its typer.
 typers: list[tuple[Any, Callable[..., Any]]] = []
@@ -84,7 +84,8 @@ def _constructor(name: str, lowering: Callable[..., Any], result: Any, given: tu
     if not isinstance(made, _Proxy):
         refuse(f"the lowering of {name} does more than put its arguments into a struct, and so")
     parameters, members = (", ".join(each.__name__ for each in listed) for listed in (arguments, sources))
-    function: Callable[..., Any] = eval(f"lambda {parameters}: build({members})", {"build": result})
+    text = f"def construct({parameters}): return build({members})"
+    function: Callable[..., Any] = _source.execute(text, "<keelback>/constructor", {"build": result})["construct"]
     return function
 
 

@@ -16,7 +16,9 @@ pub(super) enum Instruction {
     NoneValue,
     AssertionError,
     Constant(u32),
-    SmallInt(u32),
+    SmallInt(i64),
+    Bool(bool),
+    EmptyString,
     Load(u32),
     Store(u32),
     /// A variable on its way into a closure. Captures are matched by name, so it need not say which.

@@ -331,6 +331,8 @@ impl<'a, 'm> Machine<'a, 'm> {
         Some(match instruction {
             I::NoneValue => self.out.literal(Const::None),
             I::SmallInt(value) => self.out.literal(Const::Int(value.into())),
+            I::Bool(value) => self.out.literal(Const::Bool(value)),
+            I::EmptyString => self.out.literal(Const::Str("".into())),
             I::AssertionError => self.out.named(Ok(Const::named("builtins.AssertionError"))),
             I::Load(slot) => self.out.load(self.variables.get(slot as usize)?),
             I::Global(position) => self.out.global(name(position)?),

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from keelback import _native, cuda
+from keelback import _native, _source, cuda
 from keelback._types import as_dtype
 
 if TYPE_CHECKING:
@@ -62,8 +62,7 @@ def launch(kernel: Any, blocks: int, threads: int, stream: StreamLike, *argument
 def generate(source: str, **names: Any) -> Any:
     """The device function `generated` that `source` defines, for code that depends on a number of operands."""
     namespace = {"__name__": __name__, "cuda": cuda, "np": np, **names}
-    exec(compile(source, "<keelback>/algorithms", "exec"), namespace)
-    return device_function(namespace["generated"])
+    return device_function(_source.execute(source, "<keelback>/algorithms", namespace)["generated"])
 
 
 def _maximum(a: Any, b: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from keelback import _native
+from keelback import _native, _source
 
 if TYPE_CHECKING:
     from keelback._native import StreamLike
@@ -14,8 +14,7 @@ if TYPE_CHECKING:
 xoroshiro128p_dtype = np.dtype([("s0", np.uint64), ("s1", np.uint64)], align=True)
 xoroshiro128p_type = _native.from_dtype(xoroshiro128p_dtype)
 
-_library: dict[str, Any] = {"__name__": __name__}
-exec(compile(_native.RANDOM_SOURCE, "<keelback>/random.py", "exec"), _library)
+_library = _source.execute(_native.RANDOM_SOURCE, "<keelback>/random.py", {"__name__": __name__})
 
 
 def _function(name: str) -> Callable[..., Any]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from keelback import _native, cuda
+from keelback import _native, _source, cuda
 from keelback._native import DeviceNDArrayBase
 from keelback._types import as_dtype
 from keelback.cuda._operands import NUMBERS, as_numpy, converted, drops_kind, hands_back, holds, is_on_device
@@ -72,8 +72,7 @@ class Loop:
             lines += [f"i0, i{axis} = divmod(i0, {extents}[{axis}])" for axis in reversed(range(1, rank))]
             lines.append(f"if i0 < {extents}[0]: {call}")
         namespace = {"__name__": __name__, "cuda": cuda, "np": np, "core": self.core}
-        exec(compile("\n    ".join(lines), f"<keelback>/loop of {self.name}", "exec"), namespace)
-        kernel = namespace["kernel"]
+        kernel = _source.execute("\n    ".join(lines), f"<keelback>/loop of {self.name}", namespace)["kernel"]
         kernel.__name__ = kernel.__qualname__ = f"{self.name}_loop"
         return cuda.jit(kernel)
 
