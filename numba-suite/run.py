@@ -1,7 +1,7 @@
-"""Installs numba-cuda 0.20.0's tests and runs those of tests.txt, unedited, on Keelback.
+"""Installs the tests of a release of numba-cuda and runs those that RELEASE/tests.txt names, unedited, on Keelback.
 
-tests.txt names the tests that numba-cuda passes itself on a Hopper GPU. The tests, and whichever of their needs this
-Python lacks, go in the work folder; the Python environment is left as it is.
+For 0.20.0 these are the tests that numba-cuda passes itself on a Hopper GPU, and for 0.30.4 those that it adds. The
+tests, and whichever of their needs this Python lacks, go in the work folder; the Python environment is left as it is.
 """
 
 import argparse
@@ -32,6 +32,7 @@ NEEDS = {
     "numba": "numba==0.61.2",
     "pytest": "pytest",
 }
+RELEASES = {"0.20.0": NEEDS, "0.30.4": NEEDS | {"cuda.core": "cuda-core", "cuda.pathfinder": "cuda-pathfinder"}}
 
 Record = dict[str, Any]
 
@@ -52,17 +53,19 @@ def install(folder: Path, *arguments: str) -> None:
             os.rename(f"{scratch}/new", folder)
 
 
-def environment(work: Path, target: str) -> dict[str, str]:
+def environment(work: Path, release: str, target: str) -> dict[str, str]:
     """Installs what is missing, and gives the variables under which the tests run."""
-    install(work / "numba-cuda", "--no-deps", "numba-cuda==0.20.0")
+    source, needs = work / f"numba-cuda-{release}", RELEASES[release]
+    install(source, "--no-deps", f"numba-cuda=={release}")
     path = [str(HERE / "support"), *filter(None, [os.environ.get("PYTHONPATH")])]
-    if missing := [module for module in NEEDS if not is_installed(module)]:
+    if missing := [module for module in needs if not is_installed(module)]:
         folder = work / "-".join([sys.implementation.cache_tag, *missing])
-        install(folder, *(NEEDS[module] for module in missing))
+        install(folder, *(needs[module] for module in missing))
         path.append(str(folder))
     return os.environ | {
         "KEELBACK_TARGET": target,
-        "NUMBA_SUITE_SOURCE": str(work / "numba-cuda/numba_cuda/numba/cuda"),
+        "NUMBA_SUITE_SOURCE": str(source / "numba_cuda/numba/cuda"),
+        "NUMBA_SUITE_RELEASE": release,
         "PYTHONPATH": os.pathsep.join(os.path.abspath(each) for each in os.pathsep.join(path).split(os.pathsep)),
     }
 
@@ -98,8 +101,8 @@ def batches(tests: list[str]) -> list[list[str]]:
     return [batch for _, batch in sorted(weighed, reverse=True)]
 
 
-def print_causes(failures: list[Record]) -> None:
-    causes = tomllib.loads((HERE / "causes.toml").read_text())
+def print_causes(failures: list[Record], release: str) -> None:
+    causes = tomllib.loads((HERE / release / "causes.toml").read_text())
     counts: collections.Counter[str] = collections.Counter()
     print()
     for record in failures:
@@ -116,13 +119,15 @@ def print_causes(failures: list[Record]) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", metavar="WORD", help="run only the tests whose names hold one of these")
+    parser.add_argument("--release", choices=RELEASES, default="0.20.0", help="whose tests to run")
     parser.add_argument("--target", help="cuda or cpu; by default, the one that Keelback chooses")
     parser.add_argument("--jobs", "-j", type=int, default=len(os.sched_getaffinity(0)), help="processes at a time")
     parser.add_argument("--work", type=Path, default=HERE.parent / "target/numba-suite", help="the work folder")
     parser.add_argument("--report", type=Path, help="the JSON file of results; by default, one in the work folder")
     parser.add_argument("--at-least", type=int, default=0, metavar="N", help="exit with 1 if fewer tests pass")
     options = parser.parse_args()
-    tests = [test for test in (HERE / "tests.txt").read_text().split() if any(w in test for w in options.words or [""])]
+    listed = (HERE / options.release / "tests.txt").read_text().split()
+    tests = [test for test in listed if any(w in test for w in options.words or [""])]
     if not tests:
         parser.error("no test's name holds any of those words")
     if options.target:
@@ -134,15 +139,15 @@ def main() -> int:
 
     work, target = options.work.resolve(), chosen.stdout.strip()
     work.mkdir(parents=True, exist_ok=True)
-    variables = environment(work, target)
-    report = options.report or work / f"{target}.json"
+    variables = environment(work, options.release, target)
+    report = options.report or work / f"{options.release}-{target}.json"
     records: list[Record] = []
     with ThreadPoolExecutor(options.jobs) as pool:
         for batch in as_completed([pool.submit(run_batch, each, variables) for each in batches(tests)]):
             records += batch.result()
             report.write_text(json.dumps(sorted(records, key=lambda record: record["test"]), indent=1))
 
-    print_causes([record for record in records if record["outcome"] != "passed"])
+    print_causes([record for record in records if record["outcome"] != "passed"], options.release)
     counts = collections.Counter(record["outcome"] for record in records)
     others = ", ".join(f"{counts[outcome]} {outcome}" for outcome in ("failed", "crashed", "skipped"))
     print(f"\n{counts['passed']} of {len(tests)} passed on {target}: {others}. The details are in {report}.")

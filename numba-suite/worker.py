@@ -9,6 +9,8 @@ import traceback
 import unittest
 import warnings
 
+import pytest
+
 SECONDS_PER_TEST = 120
 
 
@@ -21,9 +23,14 @@ def run(test: str) -> tuple[str, str]:
         module = importlib.import_module("numba.cuda.tests." + path.removesuffix(".py").replace("/", "."))
         with warnings.catch_warnings():
             unittest.TestSuite([getattr(module, class_name)(method)]).run(result)
+    except pytest.skip.Exception as skip:
+        return "skipped", str(skip)
     except Exception:
         return "failed", traceback.format_exc()
     if failures := result.errors + result.failures + result.expectedFailures:
+        # What unittest makes of a skip of pytest's.
+        if (last := failures[0][1].splitlines()[-1]).startswith("Skipped: "):
+            return "skipped", last
         return "failed", failures[0][1]
     if result.unexpectedSuccesses:
         return "failed", "It passed, and is marked as expected to fail."

@@ -33,13 +33,8 @@ def allocator():
     )
 
 
-def signature():
-    return importlib.import_module("numba.core.typing").signature
-
-
 # Modules below `numba.cuda`, and what each holds.
 SUPPLIED = {
-    "_internal": dict,
     "_internal.cuda_bf16": lambda: {
         **{
             name: value for name, value in vars(importlib.import_module("keelback.cuda.bf16")).items() if name[0] != "_"
@@ -57,8 +52,6 @@ SUPPLIED = {
     },
     "memory_management": dict,
     "memory_management.nrt": lambda: {"rtsys": allocator()},
-    "typing": lambda: {"signature": signature(), "cffi_utils": SimpleNamespace(SUPPORTED=True)},
-    "typing.templates": lambda: {"signature": signature(), "AttributeTemplate": object},
     "utils": lambda: {"PYVERSION": sys.version_info[:2]},
 }
 
@@ -70,12 +63,62 @@ ADDED = {
     },
     "cudadrv.nvrtc": {"find_closest_arch": lambda compute_capability: compute_capability},
     "config": {"_OptLevel": int},
+    "typing": {"cffi_utils": SimpleNamespace(SUPPORTED=True)},
+    "typing.templates": {"AttributeTemplate": object},
 }
+
+# What the tests of 0.30.4 import besides: whole modules of placeholders, and placeholders in modules that exist.
+INTERNAL_MODULES = ""
+INTERNAL_NAMES = {}
+if os.environ.get("NUMBA_SUITE_RELEASE") == "0.30.4":
+    INTERNAL_MODULES = """
+        _compat codegen core.analysis core.bytecode core.caching core.callconv core.compiler core.controlflow
+        core.imputils core.inline_closurecall core.ir core.ir_utils core.options core.postproc core.pythonapi
+        core.rewrites core.untyped_passes cudadrv.dummyarray cudadrv.nvvm flags launchconfig
+    """
+    ADDED["config"] |= {"CUDA_DEBUG_POLY": False}
+    ADDED["cudadrv.nvrtc"]["_get_nvrtc_version"] = lambda: sys.modules["keelback.cuda.cudadrv.nvrtc"].get_version()
+    INTERNAL_NAMES = {
+        "compiler": "run_frontend",
+        "cudadrv.driver": "_to_core_stream",
+        "extending": "NativeValue _Intrinsic",
+        "memory_management.nrt": "get_include",
+        "typing.templates": "AbstractTemplate",
+    }
+
+
+class Placeholder(type):
+    """A module of tests may derive from one, or call it as it loads. A test that uses one fails."""
+
+    def _use(cls):
+        if sys._getframe(2).f_code.co_name != "<module>":
+            raise NotImplementedError(f"{cls.__name__} is an internal of Numba's")
+        return cls
+
+    def __call__(cls, *args, **keywords):
+        return cls._use()
+
+    def __getattr__(cls, name):
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return cls._use()
+
+
+def placeholder(name):
+    if name.startswith("__"):
+        raise AttributeError(name)
+    return Placeholder(name, (), {})
+
+
+SUPPLIED |= {module: lambda: {"__getattr__": placeholder} for module in INTERNAL_MODULES.split()}
 
 
 def add_names():
     for module, names in ADDED.items():
         vars(importlib.import_module(f"keelback.cuda.{module}")).update(names)
+    for module, names in INTERNAL_NAMES.items():
+        for name in names.split():
+            vars(importlib.import_module(f"keelback.cuda.{module}")).setdefault(name, placeholder(name))
     for name, vector in importlib.import_module("keelback.cuda.vector_types").BY_NAME.items():
         vector.user_facing_object = vector
         vector.aliases = [*getattr(vector, "aliases", []), name]

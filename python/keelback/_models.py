@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+from keelback import _native, errors
+
 
 class StructModel:
     """Describes a type as named members, each with its type."""
@@ -55,6 +57,11 @@ def typeof_impl(value: object, context: object) -> Any:
     return found(value, context) if found and not found.__module__.startswith("numba.core.") else None
 
 
+def typeof(val: object) -> Any:
+    """The type that a kernel sees an argument as."""
+    return typeof_impl(val, None) or _native.Dispatcher().typeof_pyval(val)
+
+
 @functools.cache
 def _carrier(ty: Any) -> type:
     return type(str(ty), (tuple,), {"__keelback_struct__": ty})
@@ -66,6 +73,11 @@ def pack(value: Any, ty: Any = None) -> Any:
     `value` is an object whose attributes are the members, or with `ty` what an argument handler has made of one.
     """
     ty = ty or typeof_impl(value, None)
+    if type(ty).__name__ == "ClassInstanceType":
+        raise errors.ArgumentError(
+            f"a kernel cannot take an instance of the jitclass {type(value).__name__}, which lives in the host's "
+            "memory; pass its fields as a namedtuple, or keep them in a NumPy record"
+        )
     listed = None if ty is None else members(ty)
     if listed is None:
         from keelback import _classes

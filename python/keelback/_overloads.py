@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
-from keelback import _constructors, _native, _types, errors
+from keelback import _constructors, _models, _native, _types, errors
 
 current_target = ContextVar("current_target", default="cpu")
 
@@ -209,6 +209,25 @@ def implementation(callee: Any, types: _native.Types, keywords: list[str], targe
         is_numbas = "numba.core.types" in sys.modules and not _constructors.typers
         candidates.append(Candidate("call", callee, None, lowered, "generic", {}, False, is_numbas))
     return _choose(name, candidates, types, keywords, target, answers)
+
+
+class _TypesOf(NamedTuple):
+    """The types of values on the host."""
+
+    values: tuple[object, ...]
+
+    def objects(self, literal: bool) -> tuple[Any, ...]:
+        return tuple(map(_models.typeof, self.values))
+
+
+def for_host(function: Callable[..., Any], args: tuple[object, ...], keywords: dict[str, object]) -> Any:
+    """What an `njit` function runs for a call: the overload for these values, or else the function itself."""
+    candidates = [each for each in getattr(function, _OWN) if each.owner is function and each.target in lineage("cpu")]
+    if all(isinstance(each.chooser, Always) for each in candidates):
+        return function
+    types: Any = _TypesOf((*args, *keywords.values()))
+    chosen = _choose(function.__name__, candidates, types, list(keywords), "cpu", {})
+    return function if chosen is None else chosen[0]
 
 
 def method(name: str, receiver: _native.Types) -> Method | None:

@@ -17,9 +17,10 @@ for _variable in ("KEELBACK_COMPILER", "KEELBACK_PASSES"):
         os.environ[_variable] = os.pathsep.join(os.path.abspath(it) if os.path.isfile(it) else it for it in _files)
 
 
-def _compute_capability(text: str) -> tuple[int, int]:
-    major, minor = text.split(".")
-    return int(major), int(minor)
+def _compute_capability(text: str) -> tuple[int, int] | tuple[int, int, str]:
+    suffix = text[-1] if text.endswith(("a", "f")) else ""
+    major, minor = map(int, text.removesuffix(suffix).split("."))
+    return (major, minor, suffix) if suffix else (major, minor)
 
 
 def _flag(text: str) -> int:

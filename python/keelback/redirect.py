@@ -19,6 +19,8 @@ _STAND_INS = {
     "numba.core.types": "keelback.types",
     "numba.errors": "keelback.errors",
     "numba.extending": "keelback.extending",
+    "numba.misc": "keelback.cuda.misc",
+    "numba.misc.special": "keelback.cuda.misc.special",
     "numba.np": "keelback.standin.np",
     "numba.np.numpy_support": "keelback.types",
     "numba.types": "keelback.types",
@@ -32,10 +34,17 @@ def _exists(name: str) -> bool:
         return False
 
 
+def has_numba() -> bool:
+    """Whether Numba itself is installed. The stand-in does not count."""
+    ours = [finder for finder in sys.meta_path if isinstance(finder, _Redirect)]
+    return not ours[0].stands_in if ours else _exists("numba")
+
+
 class _Redirect:
     """An import finder and loader that registers one module under a second name."""
 
     def __init__(self, stand_in: bool) -> None:
+        self.stands_in = stand_in
         self._names = _STAND_INS if stand_in else {}
 
     def _replacement(self, name: str) -> str | None:

@@ -185,7 +185,17 @@ impl PyDevice {
             "TOTAL_CONSTANT_MEMORY" | "MAX_REGISTERS_PER_BLOCK" | "MAX_REGISTERS_PER_MULTIPROCESSOR" => 64 * 1024,
             "WARP_SIZE" => 32,
             "CAN_MAP_HOST_MEMORY" | "MANAGED_MEMORY" | "UNIFIED_ADDRESSING" | "COOPERATIVE_LAUNCH" | "INTEGRATED" => 1,
-            "PCI_BUS_ID" | "PCI_DEVICE_ID" | "PCI_DOMAIN_ID" | "KERNEL_EXEC_TIMEOUT" | "ASYNC_ENGINE_COUNT" => 0,
+            "CONCURRENT_KERNELS" | "CONCURRENT_MANAGED_ACCESS" | "GPU_OVERLAP" | "ASYNC_ENGINE_COUNT" => 1,
+            "PCI_BUS_ID" | "PCI_DEVICE_ID" | "PCI_DOMAIN_ID" | "KERNEL_EXEC_TIMEOUT" | "COMPUTE_MODE" => 0,
+            "ECC_ENABLED" | "TCC_DRIVER" | "MULTI_GPU_BOARD" | "RESERVED_SHARED_MEMORY_PER_BLOCK" => 0,
+            "MAX_BLOCKS_PER_MULTIPROCESSOR" => 32,
+            "MAX_PITCH" => i32::MAX as u32,
+            // Nominal figures, as programs divide by them to size their work.
+            "CLOCK_RATE" | "MEMORY_CLOCK_RATE" => 1_000_000,
+            "GLOBAL_MEMORY_BUS_WIDTH" => 64,
+            "L2_CACHE_SIZE" => 1 << 20,
+            "SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO" => 2,
+            "TEXTURE_ALIGNMENT" => 256,
             _ => match (axis("MAX_GRID_DIM_"), axis("MAX_BLOCK_DIM_")) {
                 (Some(axis), _) => limits.grid[axis],
                 (_, Some(axis)) => limits.block[axis],

@@ -36,6 +36,10 @@ fn configured_include_folders(py: Python<'_>) -> PyResult<Vec<PathBuf>> {
     Ok(folders)
 }
 
+fn folder_of(file: &str) -> Option<PathBuf> {
+    std::path::Path::new(file).parent().filter(|folder| folder.is_dir()).map(PathBuf::from)
+}
+
 fn bytes_of(data: &Bound<'_, PyAny>) -> PyResult<Vec<u8>> {
     match data.cast::<PyString>() {
         Ok(text) => Ok(text.to_str()?.into()),
@@ -52,9 +56,7 @@ pub(crate) fn input(item: &Bound<'_, PyAny>) -> PyResult<Input> {
     let kind = kind.ok_or_else(|| PyRuntimeError::new_err(format!("cannot tell what kind of code {item:?} holds")))?;
     let mut input = Input::new(kind, code.getattr("name")?.extract::<String>()?, bytes_of(&code.getattr("data")?)?);
     if kind == InputKind::Source {
-        input
-            .include_folders
-            .extend(std::path::Path::new(&input.name).parent().filter(|folder| folder.is_dir()).map(PathBuf::from));
+        input.include_folders.extend(folder_of(&input.name));
         input.include_folders.extend(configured_include_folders(py)?);
     }
     Ok(input)
@@ -84,10 +86,13 @@ fn compile_cuda_source(
     name: &str,
     cc: (u32, u32),
     ltoir: bool,
+    flags: Vec<String>,
 ) -> PyResult<(Vec<u8>, String)> {
     let (py, source, mut options) = (source.py(), bytes_of(source)?, SourceOptions::new(cc));
     search_python_path(py)?;
     (options.ltoir, options.include_folders) = (ltoir, configured_include_folders(py)?);
+    options.include_folders.splice(0..0, folder_of(name));
+    options.flags = flags;
     waiting(py, || cuda::compile_source(&source, name, &options)).map(|compiled| (compiled.code, compiled.log))
 }
 

@@ -36,7 +36,7 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
 
 pub(crate) fn c_void_p(py: Python<'_>, address: u64) -> PyResult<Bound<'_, PyAny>> {
     static CLASS: PyOnceLock<Py<PyType>> = PyOnceLock::new();
-    CLASS.import(py, "ctypes", "c_void_p")?.call1((address,))
+    CLASS.import(py, "keelback.cuda.cudadrv.drvapi", "Handle")?.call1((address,))
 }
 
 /// An address from an integer, a ctypes pointer, or a handle of NVIDIA's bindings.

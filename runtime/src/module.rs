@@ -30,6 +30,8 @@ pub struct JitOptions {
     pub line_info: bool,
     /// Keep the compiler's report of registers and memory.
     pub verbose: bool,
+    /// The share of the L1 cache, in percent, that kernels would like as shared memory. It is a hint, and only to CUDA.
+    pub shared_memory_carveout: Option<u8>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

@@ -2,6 +2,7 @@
 
 mod constant;
 mod conversion;
+mod fp8;
 mod function;
 mod names;
 mod scalar;
@@ -11,6 +12,7 @@ mod type_syntax;
 pub(crate) use constant::ATTRS as CONSTANT_ATTRS;
 pub use constant::{Const, ConstArray};
 pub use conversion::{Conversion, Cost};
+pub use fp8::{Fp8, Fp8Format};
 pub use function::{FunctionInfo, FunctionOptions, Inline, Parameter, ParameterKind};
 pub use names::host_names;
 pub use scalar::{Scalar, TimeKind, TimeUnit};

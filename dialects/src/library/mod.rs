@@ -6,6 +6,7 @@ pub const FILE_PREFIX: &str = "<keelback>/";
 const SOURCES: &[(&str, &str)] = &[
     ("arrays", include_str!("arrays.py")),
     ("cmath", include_str!("cmath.py")),
+    ("fp8", include_str!("fp8.py")),
     ("numbers", include_str!("numbers.py")),
     ("overlap", include_str!("overlap.py")),
     ("random", include_str!("random.py")),

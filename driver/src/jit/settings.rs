@@ -20,6 +20,8 @@ pub struct Settings {
     pub launch_bounds: Vec<u32>,
     /// Whether linked code is to be optimised together with the kernel. `None` leaves that open.
     pub lto: Option<bool>,
+    /// In percent. `None` leaves it to the driver.
+    pub shared_memory_carveout: Option<u8>,
 }
 
 impl Settings {
@@ -45,6 +47,7 @@ impl Settings {
         jit.debug_info = self.is_for_debugger();
         jit.line_info = !jit.debug_info && (self.debug || self.line_info);
         jit.max_registers = Some(self.max_registers).filter(|count| *count > 0);
+        jit.shared_memory_carveout = self.shared_memory_carveout;
         jit
     }
 

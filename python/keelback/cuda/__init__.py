@@ -6,7 +6,7 @@ from typing import Any as _Any
 
 from keelback import config, errors
 from keelback._native import as_cuda_array, device_array, from_cuda_array_interface, from_dlpack, synchronize, to_device
-from keelback.cuda import cudadrv
+from keelback.cuda import _paths, cudadrv
 from keelback.cuda.api import (
     close,
     cuda_error,
@@ -23,6 +23,7 @@ from keelback.cuda.api import (
     is_bfloat16_supported,
     is_cuda_array,
     is_float16_supported,
+    is_fp8_supported,
     is_supported_version,
     legacy_default_stream,
     list_devices,
@@ -125,17 +126,23 @@ from keelback.cuda.stubs import (
 from keelback.errors import CudaSupportError, KernelRuntimeError
 
 _sys.modules |= {f"{__name__}.config": config, f"{__name__}.errors": errors}
+_sys.meta_path.append(_paths.Finder())
+_importlib.import_module(f"{__name__}._private")
 
 # What is imported on first use: submodules, and other names with the submodule that holds each.
 _SUBMODULES = {
     "bf16",
     "cg",
+    "cgutils",
     "compiler",
+    "core",
     "extending",
+    "fp8",
     "fp16",
     "intrinsics",
     "kernels",
     "libdevice",
+    "np",
     "random",
     "types",
     "vector_types",
@@ -143,6 +150,7 @@ _SUBMODULES = {
 _HOMES = {
     "Reduce": "kernels.reduction",
     "compile": "compiler",
+    "compile_all": "compiler",
     "compile_for_current_device": "compiler",
     "compile_ptx": "compiler",
     "compile_ptx_for_current_device": "compiler",
@@ -153,14 +161,20 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> _Any:
-    if name in _SUBMODULES:
+    if name in _SUBMODULES or name in _paths.MODULES:
         return _importlib.import_module(f"{__name__}.{name}")
     if name in _HOMES:
         return getattr(_importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
     if name[-1:].isdigit() and (vector := __getattr__("vector_types").BY_NAME.get(name)):
         return vector
+    if name == "HAS_NUMBA":
+        return _importlib.import_module("keelback.redirect").has_numba()
+    if name in __getattr__("types").__all__:
+        return getattr(__getattr__("types"), name)
     raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *_SUBMODULES, *_HOMES, *__getattr__("vector_types").BY_NAME})
+    return sorted(
+        {*globals(), *_SUBMODULES, *_HOMES, *__getattr__("types").__all__, *__getattr__("vector_types").BY_NAME}
+    )

@@ -49,12 +49,16 @@ def is_bfloat16_supported() -> bool:
     return get_current_device().supports_bfloat16
 
 
+def is_fp8_supported() -> bool:
+    return get_current_device().supports_fp8
+
+
 def detect() -> bool:
     """Prints the devices, and returns whether there are any."""
     print(f"Found {len(devices.gpus)} CUDA devices")
     for device in devices.gpus:
         major, minor = device.compute_capability
-        print(f"id {device.id}: {device.name.decode()} ({device.target} target) [SUPPORTED]")
+        print(f"id {device.id}: {device.name} ({device.target} target) [SUPPORTED]")
         print(f"    Compute Capability: {major}.{minor}\n    UUID: {device.uuid}")
     return len(devices.gpus) > 0
 

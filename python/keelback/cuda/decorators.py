@@ -20,16 +20,18 @@ _IGNORED = {"nopython", "nogil", "error_model", "parallel", "forceobj", "no_cpyt
 _IGNORED |= {"_dbg_optnone", "_dbg_extend_lifetimes"}
 
 
-def checked_options(debug: bool | None, opt: bool | None, lineinfo: bool, launch_bounds: Any) -> dict[str, Any]:
+def checked_options(
+    debug: bool | None, opt: bool | None, lineinfo: bool, launch_bounds: Any, stacklevel: int = 3
+) -> dict[str, Any]:
     """The options that `jit` and `compile` share, with their defaults filled in."""
     debug = bool(config.CUDA_DEBUGINFO_DEFAULT if debug is None else debug)
     opt = bool(config.OPT != 0 if opt is None else opt)
     if debug and opt:
         message = "debug=True with opt=True is not supported by CUDA debuggers, so only line information is kept"
-        warnings.warn(errors.NumbaInvalidConfigWarning(message), stacklevel=3)
+        warnings.warn(errors.NumbaInvalidConfigWarning(message), stacklevel=stacklevel)
     if debug and lineinfo:
         message = "debug and lineinfo are mutually exclusive: debug information already includes the lines"
-        warnings.warn(errors.NumbaInvalidConfigWarning(message), stacklevel=3)
+        warnings.warn(errors.NumbaInvalidConfigWarning(message), stacklevel=stacklevel)
     if launch_bounds is not None:
         bounds = tuple(map(operator.index, launch_bounds if isinstance(launch_bounds, Iterable) else [launch_bounds]))
         if len(bounds) > 3:
@@ -38,6 +40,16 @@ def checked_options(debug: bool | None, opt: bool | None, lineinfo: bool, launch
             raise ValueError(f"launch bounds must be positive, but are {bounds}")
         launch_bounds = bounds
     return {"debug": debug, "opt": opt, "lineinfo": lineinfo, "launch_bounds": launch_bounds}
+
+
+def _carveout_percent(carveout: Any) -> int | None:
+    named = {"maxl1": 0, "maxshared": 100, "default": -1}
+    if isinstance(carveout, str) and carveout.lower() not in named:
+        raise ValueError(f"Invalid carveout value {carveout!r}: it is 'MaxL1', 'MaxShared', 'default' or a percentage")
+    percent = named[carveout.lower()] if isinstance(carveout, str) else operator.index(carveout)
+    if not -1 <= percent <= 100:
+        raise ValueError(f"shared_memory_carveout must be between -1 and 100, but is {percent}")
+    return None if percent == -1 else percent
 
 
 def python_function(function: Any) -> Callable[..., Any]:
@@ -68,6 +80,7 @@ def jit(
     cache: bool = False,
     launch_bounds: Any = None,
     lto: bool | None = None,
+    shared_memory_carveout: str | int | None = None,
     *,
     fastmath: Any = False,
     max_registers: int | None = None,
@@ -87,6 +100,8 @@ def jit(
         if name in ("argtypes", "restype", "bind"):
             if value is not None:
                 raise errors.DeprecationError(f"Deprecated keyword argument `{name}`. Give the signature first instead")
+        elif name in ("target", "target_backend"):
+            raise TypeError(f"cuda.jit has no option '{name}'; leave it out, as KEELBACK_TARGET chooses the device")
         elif name not in _IGNORED:
             raise TypeError(f"cuda.jit has no option '{name}'")
     inline = {True: "always", False: "never"}.get(inline, inline)
@@ -100,6 +115,7 @@ def jit(
         "forceinline": forceinline,
         "link": _link_items(link),
         "lto": lto,
+        "shared_memory_carveout": None if shared_memory_carveout is None else _carveout_percent(shared_memory_carveout),
         "fastmath": fastmath,
         "max_registers": max_registers,
         "extensions": list(extensions),

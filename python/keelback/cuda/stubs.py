@@ -1,6 +1,6 @@
 """The names that have a meaning only inside kernels. The compiler knows each by its dotted path."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 
@@ -26,6 +26,17 @@ class Stub:
         import pkgutil
 
         return pkgutil.resolve_name, (f"keelback.{self.__keelback_path__}",)
+
+
+class HostStub(Stub):
+    """One that also has a meaning on the host, so that the same function can run there."""
+
+    def __init__(self, path: str, doc: str, on_host: Callable[..., Any]) -> None:
+        super().__init__(path, doc)
+        self._on_host = on_host
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return self._on_host(*args, **keywords)
 
 
 def stubs_in(module: str, names: Iterable[str]) -> dict[str, Stub]:
@@ -94,4 +105,12 @@ stwb = Stub("cuda.stwb", "stwb(array, index, value): a write-back store.")
 stwt = Stub("cuda.stwt", "stwt(array, index, value): a write-through store.")
 
 inline_ptx = Stub("cuda.inline_ptx", "Runs PTX instructions in place.")
-literal_unroll = Stub("cuda.literal_unroll", "literal_unroll(items): lets a loop run over a tuple of mixed types.")
+literal_unroll = HostStub(
+    "cuda.literal_unroll", "literal_unroll(items): lets a loop run over a tuple of mixed types.", lambda items: items
+)
+literally = HostStub("cuda.misc.special.literally", "literally(x): x, which must be a constant.", lambda x: x)
+prange = HostStub("cuda.misc.special.prange", "The same as range.", range)
+leading_zeros = Stub("cuda.cpython.unsafe.numbers.leading_zeros", "leading_zeros(x): as clz.")
+trailing_zeros = Stub("cuda.cpython.unsafe.numbers.trailing_zeros", "trailing_zeros(x): the zero bits at the low end.")
+tuple_setitem = Stub("cuda.cpython.unsafe.tuple.tuple_setitem", "tuple_setitem(items, index, value): a changed copy.")
+to_fixed_tuple = Stub("cuda.np.unsafe.ndarray.to_fixed_tuple", "to_fixed_tuple(array, length): the first elements.")

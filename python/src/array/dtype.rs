@@ -88,6 +88,14 @@ impl Element {
         if let Some(known) = elements.get_item(dtype)? {
             return known.extract().map(|(id, itemsize)| Element { id, itemsize });
         }
+        // NumPy takes an aligned struct for equal to a packed one with the same offsets.
+        let key = match dtype.getattr(intern!(py, "names"))?.is_none() {
+            true => dtype.clone(),
+            false => (dtype, dtype.getattr(intern!(py, "isalignedstruct"))?).into_pyobject(py)?.into_any(),
+        };
+        if let Some(known) = elements.get_item(&key)? {
+            return known.extract().map(|(id, itemsize)| Element { id, itemsize });
+        }
         if dtype.getattr(intern!(py, "hasobject"))?.is_truthy()? {
             return Err(PyTypeError::new_err(format!(
                 "an array of dtype {dtype} holds Python objects, which a device cannot use"
@@ -96,7 +104,7 @@ impl Element {
         let itemsize = dtype.getattr(intern!(py, "itemsize"))?.extract()?;
         let id = dtypes.len() as u32;
         dtypes.append(dtype)?;
-        elements.set_item(dtype, (id, itemsize))?;
+        elements.set_item(key, (id, itemsize))?;
         Ok(Element { id, itemsize })
     }
 

@@ -14,14 +14,26 @@ pub(super) fn cache(py: Python<'_>) -> PyResult<Option<Cache>> {
     Ok(Cache::from_environment(Some(parent).filter(|parent| !parent.as_os_str().is_empty())))
 }
 
-pub(super) fn arch_for(py: Python<'_>, (major, minor): (u32, u32)) -> PyResult<Arch> {
-    Arch::for_device(major, minor).map_err(|error| errors::exception(py, "CCSupportError", (error.to_string(),)))
+/// A compute capability, perhaps with the suffix of an architecture whose code runs on no other: `(9, 0, "a")`.
+#[derive(FromPyObject)]
+pub(super) enum Capability {
+    Plain(u32, u32),
+    Suffixed(u32, u32, String),
+}
+
+pub(super) fn arch_for(py: Python<'_>, capability: Capability) -> PyResult<Arch> {
+    let arch = match capability {
+        Capability::Suffixed(major, minor, suffix) if !suffix.is_empty() => format!("sm_{major}{minor}{suffix}").parse(),
+        Capability::Plain(major, minor) | Capability::Suffixed(major, minor, _) => Arch::for_device(major, minor),
+    };
+    arch.map_err(|error| errors::exception(py, "CCSupportError", (error.to_string(),)))
 }
 
 /// The architecture that kernels are compiled for on this device.
 pub(super) fn arch_of(py: Python<'_>, device: Device) -> PyResult<Arch> {
-    let forced: Option<(u32, u32)> = config::setting(py, "FORCE_CUDA_CC")?.extract()?;
-    arch_for(py, forced.unwrap_or(device.info().compute_capability))
+    let forced: Option<Capability> = config::setting(py, "FORCE_CUDA_CC")?.extract()?;
+    let (major, minor) = device.info().compute_capability;
+    arch_for(py, forced.unwrap_or(Capability::Plain(major, minor)))
 }
 
 pub(super) fn generator(py: Python<'_>, typed: &Typed, links: Vec<Input>, device: Device) -> PyResult<Generator> {

@@ -20,7 +20,7 @@ use keelback::jit::Role;
 use keelback_dialects::{Ty, libdevice};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyDict;
+use pyo3::types::{PyDict, PyTuple};
 
 pub(crate) use self::given::type_of_array;
 use crate::types;
@@ -37,19 +37,19 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     overloads::register(module)
 }
 
-/// The code at `stage`, and the result type. With no `abi`, the function is a kernel. No device is used.
+/// The code at `stage`, the result type, and what must be linked in. With no `abi`, the function is a kernel. No device is used.
 #[pyfunction]
 fn compile_for_cuda<'py>(
     function: &Bound<'py, PyAny>,
     signature: &Bound<'py, PyAny>,
     keywords: &Bound<'py, PyDict>,
-    cc: (u32, u32),
+    cc: generate::Capability,
     abi: Option<&str>,
     name: Option<&str>,
     stage: &str,
-) -> PyResult<(Bound<'py, PyAny>, Bound<'py, PyAny>)> {
+) -> PyResult<Bound<'py, PyTuple>> {
     let (py, role) = (function.py(), abi.map_or(Role::Kernel, |abi| Role::Device(abi, name)));
-    let (typed, _) = typing::infer(function, keywords, &types::signature_of(signature)?, role, "cuda")?;
+    let (typed, reached) = typing::infer(function, keywords, &types::signature_of(signature)?, role, "cuda")?;
     if !typed.captures().is_empty() {
         let message = "code that others launch cannot capture a device array; pass it as an argument";
         return Err(crate::errors::exception(py, "TypingError", (message,)));
@@ -57,7 +57,7 @@ fn compile_for_cuda<'py>(
     let result = typed.signature.result.as_ref().unwrap_or(&Ty::None);
     let stage = stage.parse().map_err(PyValueError::new_err)?;
     let code = specialization::emit(py, &typed, stage, "cuda", generate::arch_for(py, cc)?)?;
-    Ok((code, types::to_object(py, result)?))
+    (code, types::to_object(py, result)?, reached.links).into_pyobject(py)
 }
 
 #[pyfunction]

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::Relaxed};
 use keelback::jit::{Generated, Role, Typed, Write};
 use keelback::{Program, Stage};
 use keelback_dialects::{FunctionOptions, Signature, Ty, kern};
-use keelback_runtime::{Device, KernelAttributes, LaunchConfig, Stream};
+use keelback_runtime::{Device, KernelAttributes, LaunchConfig, Stream, Target};
 use pyo3::exceptions::{PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -257,7 +257,7 @@ impl Specialization {
         py: Python<'py>,
         stage: &str,
         cuda: bool,
-        cc: Option<(u32, u32)>,
+        cc: Option<generate::Capability>,
     ) -> PyResult<Bound<'py, PyAny>> {
         let target =
             if cuda || matches!(stage, "ptx" | "nvvm" | "ltoir") { "cuda" } else { &self.typed.options.target };
@@ -282,7 +282,7 @@ impl Specialization {
     }
 
     #[pyo3(signature = (cc=None))]
-    fn inspect_asm<'py>(&self, py: Python<'py>, cc: Option<(u32, u32)>) -> PyResult<Bound<'py, PyAny>> {
+    fn inspect_asm<'py>(&self, py: Python<'py>, cc: Option<generate::Capability>) -> PyResult<Bound<'py, PyAny>> {
         self.inspect_ir(py, "ptx", true, cc)
     }
 
@@ -299,9 +299,16 @@ impl Specialization {
         Self::here(this).map(drop)
     }
 
+    /// The kernel's name in its PTX.
     #[getter]
     fn entry_name(this: &Bound<'_, Self>) -> PyResult<String> {
-        Ok(Self::here(this)?.program.info().entry.clone())
+        let loaded = &Self::here(this)?.program.info().entry;
+        if device::current(this.py())?.target() == Target::Cuda {
+            return Ok(loaded.clone());
+        }
+        let ptx = this.get().inspect_asm(this.py(), None)?.to_string();
+        let named = ptx.lines().find_map(|line| Some(line.strip_prefix(".visible .entry ")?.split_once('(')?.0));
+        Ok(named.unwrap_or(loaded).into())
     }
 
     /// Whether the kernel uses its grid's group. Only synchronizing it limits the size of a launch.

@@ -39,6 +39,7 @@ fn settings_of(keywords: &Bound<'_, PyDict>) -> PyResult<Settings> {
         max_registers: get("max_registers")?.map_or(Ok(0), |count| count.extract())?,
         launch_bounds: get("launch_bounds")?.map_or(Ok(vec![]), |bounds| bounds.extract())?,
         lto: flag("lto")?,
+        shared_memory_carveout: get("shared_memory_carveout")?.map(|percent| percent.extract()).transpose()?,
     })
 }
 

@@ -109,6 +109,9 @@ pub(super) fn builtin(object: &Bound<'_, PyAny>) -> PyResult<Option<Const>> {
     if name == "from_buffer" && object.getattr(intern!(py, "__self__")).is_ok_and(|owner| is_cffi(&owner)) {
         return Ok(Some(Const::Builtin("cffi.from_buffer".into())));
     }
+    if let Some(module) = object.getattr(intern!(py, "__self__")).ok().and_then(|owner| random_module(&owner)) {
+        return Ok(Some(Const::Builtin(format!("{module}.{name}").into())));
+    }
     let modules = py.import(intern!(py, "sys"))?.getattr(intern!(py, "modules"))?.cast_into::<PyDict>()?;
     if KNOWN_MODULES.contains(&&*name) && modules.get_item(&name)?.is_some_and(|module| module.is(object)) {
         return Ok(Some(Const::named(&name)));
@@ -130,6 +133,12 @@ pub(super) fn builtin(object: &Bound<'_, PyAny>) -> PyResult<Option<Const>> {
         }
     }
     Ok(None)
+}
+
+/// The functions of both modules of random numbers are methods of a generator.
+fn random_module(owner: &Bound<'_, PyAny>) -> Option<&'static str> {
+    let home = format!("{}.", owner.get_type().module().ok()?);
+    ["random", "numpy.random"].into_iter().find(|module| home.starts_with(&format!("{module}.")))
 }
 
 fn is_cffi(object: &Bound<'_, PyAny>) -> bool {

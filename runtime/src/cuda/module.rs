@@ -18,6 +18,7 @@ pub(super) struct CudaModule {
     gpu: &'static Gpu,
     handle: usize,
     log: String,
+    carveout: Option<u8>,
 }
 
 impl CudaModule {
@@ -27,7 +28,7 @@ impl CudaModule {
         let (count, keys, values) = (jit.keys.len() as u32, jit.keys.as_mut_ptr(), jit.values.as_mut_ptr());
         // SAFETY: a context is current, and the image, the options and the logs outlive the call.
         let handle = unsafe { fetch!(cuModuleLoadDataEx(image.as_ptr().cast(), count, keys, values)) };
-        Ok(Self { gpu, handle: handle.map_err(|error| jit.explain(error))? as usize, log: jit.info_log() })
+        Ok(Self { gpu, handle: handle.map_err(|error| jit.explain(error))? as usize, log: jit.info_log(), carveout: options.shared_memory_carveout })
     }
 }
 
@@ -53,6 +54,11 @@ impl LoadedModule for CudaModule {
         // SAFETY: a context is current, and the module is loaded in it.
         let function = unsafe { fetch!(cuModuleGetFunction(self.handle as _, c_name.as_ptr())) };
         let function = function.map_err(not_found("kernel", name))?;
+        if let Some(percent) = self.carveout {
+            let attribute = Attribute::CU_FUNC_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT;
+            // SAFETY: the function belongs to the loaded module.
+            unsafe { call!(cuFuncSetAttribute(function, attribute, i32::from(percent))) }?;
+        }
         // SAFETY: the function belongs to the loaded module.
         let get = |attribute| unsafe { fetch!(cuFuncGetAttribute(attribute, function)) }.map(|value| value as u32);
         Ok(Box::new(CudaKernel {

@@ -193,6 +193,9 @@ impl Emitter<'_, '_> {
             (Some(Const::Object(object)), _) => {
                 self.ask(Query::Attribute { object, name })?.map(|found| self.constant(&found)).transpose()?
             }
+            (Some(Const::Function(function)), _) if matches!(name, "forall" | "configure") => {
+                return Err(super::advice::launch_from_kernel(function));
+            }
             (Some(Const::Type(ty)), _) => type_attribute(ty, name).map(Val::literal),
             (Some(Const::Array(array)), _) if name == "shape" && !array.is_record => {
                 let extent = |&extent: &u64| Val::new(Ty::Folded(Const::Int(extent.into())), []);

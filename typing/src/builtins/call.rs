@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use keelback_dialects::{Const, FunctionInfo, Parameter, ParameterKind, Query, Ty, func, host_names};
+use keelback_dialects::{Const, Fp8, FunctionInfo, Parameter, ParameterKind, Query, Ty, func, host_names};
 use keelback_ir::{Attr, Diagnostic, Result, nearest_name};
 
-use super::{Call, Definition, Emitter, Val, attributes, kind, refuse, shown, structs, types};
+use super::{Call, Definition, Emitter, Val, advice, attributes, kind, refuse, shown, structs, types};
 
 pub(super) type Keywords<'k> = Vec<(&'k str, Val)>;
 
@@ -49,7 +49,7 @@ impl Emitter<'_, '_> {
             (Ty::Optional(_), _) => self.call(&self.present(callee), positional, keywords),
             (_, Some(Const::Builtin(path))) => self.call_builtin(path, positional, keywords),
             (_, Some(Const::Function(name))) => self.call_function(name, vec![], positional, keywords),
-            (_, Some(Const::Type(ty))) if let Ty::Struct(class, types) = &**ty => {
+            (_, Some(Const::Type(ty))) if let (Ty::Struct(class, types), None) = (&**ty, Fp8::of(ty)) => {
                 let given = structs::bind_fields(class, positional, keywords)?;
                 let members = given.iter().zip(&**types).map(|(member, ty)| self.cast(member, ty));
                 Ok(Val::gather(members.collect::<Result<Vec<_>>>()?, |_| (**ty).clone()))
@@ -106,11 +106,11 @@ impl Emitter<'_, '_> {
             return Diagnostic::plain(format!("'{}' is not available on the target '{}'", shown(path), self.target));
         }
         let (module, name) = path.rsplit_once('.').unwrap_or(("", path));
-        self.with_spelling_hint(
-            Diagnostic::plain(format!("'{}' is not supported in kernels", shown(path))),
-            module,
-            name,
-        )
+        let error = Diagnostic::plain(format!("'{}' is not supported in kernels", shown(path)));
+        match advice::instead_of(path) {
+            Some(advice) => error.with_note(advice),
+            None => self.with_spelling_hint(error, module, name),
+        }
     }
 
     /// Adds the name that `owner.name` is a misspelling of, if it is one and a kernel could use that name here.
@@ -226,6 +226,8 @@ impl Emitter<'_, '_> {
     /// `float32(x)` and its kin.
     fn construct(&self, ty: &Ty, arguments: &[Val]) -> Result<Val> {
         match (ty, arguments) {
+            (_, [value]) if Fp8::of(value.ty()).is_some() => self.cast(value, ty),
+            (_, []) if Fp8::of(ty).is_some() => Ok(self.zero(ty)),
             (Ty::Vector(scalar, count), _) => {
                 let mut parts = vec![];
                 for argument in arguments {

@@ -1,7 +1,7 @@
 //! Conversions between types.
 
 use keelback_dialects::Scalar::{self, Bool, F32};
-use keelback_dialects::{ArrayTy, Const, Layout, Ty, arith, kern};
+use keelback_dialects::{ArrayTy, Const, Fp8, Layout, Ty, arith, kern};
 use keelback_ir::{Attr, Diagnostic, Result, Type, Value};
 
 use super::{Emitter, Val, kind, refuse, types};
@@ -26,6 +26,8 @@ impl Emitter<'_, '_> {
             (_, Ty::Optional(inner)) => retyped(&[&[self.bool(true)], self.cast(val, inner)?.parts()].concat()),
             (Ty::Optional(_), _) => self.cast(&self.present(val), to),
             (_, Ty::Object(kind::CHOICE, _)) => retyped(&[self.position_among(val, to).ok_or_else(impossible)?]),
+            (_, Ty::Struct(..)) if let Some(fp8) = Fp8::of(to) => self.encode_fp8(val, fp8),
+            (from, _) if let Some(fp8) = Fp8::of(from) => self.decode_fp8(val, fp8, to),
             (from, Ty::Object(kind::SHARED_ITERATOR, _)) if types::shared(from) != *from => {
                 self.cast(&self.share(val), to)
             }

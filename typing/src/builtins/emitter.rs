@@ -254,6 +254,12 @@ impl<'e, 'm> Emitter<'e, 'm> {
         self.ir().build(&kern::ADDRESS_OF).attr("global", Attr::Symbol(name)).value()
     }
 
+    /// Whether the code goes into a kernel itself, and not into a function that it calls.
+    pub(super) fn is_in_kernel(&self) -> bool {
+        let ir = self.ir();
+        ir.attr(ir.owner(ir.region_of(ir.current_block())), keelback_dialects::kern::KERNEL).is_some()
+    }
+
     pub(super) fn warn(&self, message: String, note: &str) {
         let warning = Diagnostic::new(Severity::Warning, self.ir().current_loc(), message).with_note(note);
         self.host.borrow_mut().warn(warning);

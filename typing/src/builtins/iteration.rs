@@ -5,10 +5,17 @@ use keelback_dialects::Scalar::{self, I32, I64, U64};
 use keelback_dialects::{ArrayTy, Const, Layout, Ty, arith, kern};
 use keelback_ir::{Result, Value};
 
-use super::{Builtins, Call, Emitter, Val, kind, refuse, sequences, types};
+use super::{Builtins, Call, Emitter, Val, advice, kind, refuse, sequences, types};
 
 pub(super) fn define(builtins: &mut Builtins) {
-    builtins.add_each("*(*bounds)", "builtins.range numba.prange", range);
+    builtins.add("builtins.range(*bounds)", range);
+    builtins.add("numba.prange(*bounds)", |em, call| {
+        // In a function that the host may also call, it has a purpose.
+        if em.is_in_kernel() {
+            em.warn(advice::PRANGE.into(), advice::INSTEAD_OF_PRANGE);
+        }
+        range(em, call)
+    });
     builtins.add_each("range.*", "start stop step", |_, call| Ok(sequences::bound_named(call)));
     builtins.add("builtins.iter(iterable)", |em, call| em.iterate(&call[0]));
     builtins.add("builtins.next(iterator, *default)", |em, call| match &call[1].members()[..] {

@@ -14,6 +14,7 @@
 //! });
 //! ```
 
+mod advice;
 mod arithmetic;
 mod array;
 mod attributes;

@@ -104,6 +104,7 @@ fn get_item(em: &Emitter, call: &Call) -> Result<Val> {
     match object.ty() {
         Ty::Array(_) => em.index_array(object, index),
         Ty::Record(_) => em.attribute(object, &em.field_name(object, index)?),
+        Ty::Const(Const::Function(name)) => Err(super::advice::launch_from_kernel(name)),
         Ty::Pointer(target) => em.load(&em.pointee(object, target, index)?, &[]),
         Ty::Tuple(items) | Ty::NamedTuple(_, items)
             if index.as_int().is_some() || index.open::<3>(kind::SLICE).is_some() =>

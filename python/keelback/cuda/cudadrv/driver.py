@@ -40,6 +40,7 @@ from keelback.cuda.cudadrv.managers import (
 from keelback.errors import CudaAPIError, CudaDriverError, CudaSupportError, LinkerError
 
 USE_NV_BINDING = False
+NumbaCUDAMemoryManager = PooledMemoryManager
 
 # Every pointer calls its finalizer when its last reference goes.
 AutoFreePointer = OwnedPointer = MemoryPointer
@@ -54,7 +55,8 @@ def set_memory_manager(mm_plugin: type[BaseCUDAMemoryManager]) -> None:
     if version != INTERFACE_VERSION:
         raise RuntimeError(f"the memory manager has interface version {version}; version {INTERFACE_VERSION} required")
     _memory_manager = mm_plugin
-    _native.use_memory_manager()
+    if mm_plugin is not PooledMemoryManager:
+        _native.use_memory_manager()
 
 
 def _manager_class() -> type[BaseCUDAMemoryManager]:
@@ -67,6 +69,13 @@ def _manager_class() -> type[BaseCUDAMemoryManager]:
     return _memory_manager or PooledMemoryManager
 
 
+class DeviceName(str):
+    """Text, as from numba-cuda 0.30 on. Programs for earlier releases, where it is bytes, decode it."""
+
+    def decode(self, encoding: str = "utf-8", errors: str = "strict") -> str:
+        return str(self)
+
+
 class Device:
     """A GPU, or the CPU. The driver's attributes, such as `MULTIPROCESSOR_COUNT`, are attributes of it.
 
@@ -77,12 +86,13 @@ class Device:
         self.native = native
         self.id = native.ordinal
         self.target = native.target
-        self.name = native.name.encode()
+        self.name = DeviceName(native.name)
         self.compute_capability = native.compute_capability
         digits = native.uuid.hex()
         self.uuid = f"GPU-{digits[:8]}-{digits[8:12]}-{digits[12:16]}-{digits[16:20]}-{digits[20:]}"
         self.supports_float16 = self.compute_capability >= (5, 3)
         self.supports_bfloat16 = self.compute_capability >= (8, 0)
+        self.supports_fp8 = True
         self.primary_context: Context | None = None
 
     def __getattr__(self, name: str) -> int:
@@ -99,7 +109,7 @@ class Device:
         """The device's context, which also becomes the calling thread's."""
         handle = self.native.select()
         if self.primary_context is None:
-            self.primary_context = Context(self, ctypes.c_void_p(handle))
+            self.primary_context = Context(self, drvapi.Handle(handle))
         return self.primary_context
 
     def reset(self) -> None:
@@ -122,7 +132,7 @@ class Device:
             outer.select()
 
     def __repr__(self) -> str:
-        return f"<{self.target} device {self.id} '{self.name.decode()}'>"
+        return f"<{self.target} device {self.id} '{self.name}'>"
 
 
 _thread = threading.local()
@@ -144,6 +154,13 @@ class Context:
         self.memory_manager: Any = _manager_class()(context=self)
         self.memory_manager.initialize()
         self._reset_callbacks: list[Callable[[], object]] = []
+
+    def push(self) -> None:
+        """Makes this the calling thread's context, until `pop`."""
+        self.device.__enter__()
+
+    def pop(self) -> None:
+        self.device.__exit__()
 
     def on_reset(self, callback: Callable[[], object]) -> None:
         """Calls `callback` once, at the next `reset` or `cuda.close()`."""

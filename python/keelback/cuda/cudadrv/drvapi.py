@@ -9,6 +9,22 @@ from keelback.errors import CudaAPIError
 cu_context = cu_device_ptr = cu_event = cu_function = cu_module = cu_stream = ctypes.c_void_p
 
 
+class Handle(ctypes.c_void_p):
+    """An address or a handle of the driver's. As with those of NVIDIA's bindings, `int` and `==` go by its value."""
+
+    def __int__(self) -> int:
+        return self.value or 0
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ctypes.c_void_p) and self.value == other.value
+
+    def __hash__(self) -> int:
+        return hash(self.value)
+
+    def __repr__(self) -> str:
+        return f"Handle({int(self):#x})"
+
+
 class cu_ipc_mem_handle(ctypes.Structure):
     _fields_ = [("reserved", ctypes.c_ubyte * 64)]
 

@@ -41,6 +41,20 @@ class LinkableCode:
     def data(self) -> Any:
         return self._source.getvalue() if isinstance(self._source, io.StringIO | io.BytesIO) else self._source
 
+    @property
+    def code(self) -> bytes:
+        """The data as bytes."""
+        return self.data.encode() if isinstance(self.data, str) else bytes(self.data)
+
+    @staticmethod
+    def from_path(path: str | os.PathLike[str]) -> "LinkableCode":
+        """Reads a file, whose extension says what kind of code it holds."""
+        return as_linkable(path)
+
+    @staticmethod
+    def from_path_or_obj(path_or_obj: object) -> "LinkableCode":
+        return as_linkable(path_or_obj)
+
 
 class PTXSource(LinkableCode):
     kind = "ptx"

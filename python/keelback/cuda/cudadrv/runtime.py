@@ -17,5 +17,8 @@ def get_version() -> tuple[int, int]:
 class Runtime:
     get_version = staticmethod(get_version)
 
+    def is_supported_version(self) -> bool:
+        return True
+
 
 runtime = Runtime()

@@ -1,6 +1,6 @@
 //! Loads and stores with a cache hint. Only CUDA has the caches; elsewhere they are plain accesses.
 
-use keelback_dialects::{Scalar, Target, kern};
+use keelback_dialects::{Scalar, Target, Ty, kern};
 use keelback_ir::{Result, Value};
 
 use crate::builtins::array::writable;
@@ -18,18 +18,18 @@ const STORES: [&str; 4] = [
 pub(super) fn define(builtins: &mut Builtins) {
     for declaration in LOADS {
         builtins.add(declaration, |em, call| {
-            let (_, indices) = element(em, call)?;
+            let (array, _, indices) = element(em, call)?;
             // These two must see what other threads have written since the last load.
             if matches!(call.name(), "ldcg" | "ldcv") {
                 em.ir().build(&kern::FENCE).attr("scope", "device").create();
             }
-            em.load(&call[0], &indices)
+            em.load(&array, &indices)
         });
         builtins.define(declaration, Target::CUDA, |em, call| {
-            let (scalar, indices) = element(em, call)?;
+            let (array, scalar, indices) = element(em, call)?;
             let (register, letter) = register(scalar);
             let code = format!("ld.{}.b{} $0, [$1];", &call.name()[2..], scalar.bits());
-            let address = em.address(&call[0], &indices, 0..indices.len());
+            let address = em.address(&array, &indices, 0..indices.len());
             let bits = em.ptx(&code, &format!("={letter},l,~{{memory}}"), &[address], &[register.ir_type()])[0];
             Ok(if scalar.is_float() {
                 em.reinterpret(bits, scalar)
@@ -39,9 +39,13 @@ pub(super) fn define(builtins: &mut Builtins) {
         });
     }
     for declaration in STORES {
-        builtins.add(declaration, |em, call| em.store(&call[0], &element(em, call)?.1, &call[2]).map(|()| Val::none()));
+        builtins.add(declaration, |em, call| {
+            let (array, _, indices) = element(em, call)?;
+            em.store(&array, &indices, &call[2]).map(|()| Val::none())
+        });
         builtins.define(declaration, Target::CUDA, |em, call| {
-            let ((scalar, indices), _) = (element(em, call)?, writable(&call[0])?);
+            let (array, scalar, indices) = element(em, call)?;
+            writable(&array)?;
             let ((register, letter), value) = (register(scalar), em.to(&call[2], scalar)?);
             let bits = if scalar.is_float() {
                 em.reinterpret(value, register).value()
@@ -52,7 +56,7 @@ pub(super) fn define(builtins: &mut Builtins) {
             em.ptx(
                 &code,
                 &format!("l,{letter},~{{memory}}"),
-                &[em.address(&call[0], &indices, 0..indices.len()), bits],
+                &[em.address(&array, &indices, 0..indices.len()), bits],
                 &[],
             );
             Ok(Val::none())
@@ -60,12 +64,18 @@ pub(super) fn define(builtins: &mut Builtins) {
     }
 }
 
-fn element(em: &Emitter, call: &Call) -> Result<(Scalar, Vec<Value>)> {
-    let scalar = call[0].as_array().filter(|array| array.aligned).and_then(|array| array.dtype.as_scalar());
+/// The array that is accessed, the type of its elements, and the indices.
+fn element(em: &Emitter, call: &Call) -> Result<(Val, Scalar, Vec<Value>)> {
+    let (array, index) = match call[0].ty() {
+        Ty::Pointer(target) => (em.pointee(&call[0], target, &call[1])?, Val::tuple([])),
+        _ => (call[0].clone(), call[1].clone()),
+    };
+    let scalar = array.as_array().filter(|array| array.aligned).and_then(|array| array.dtype.as_scalar());
     let scalar = scalar
         .filter(|it| it.is_integer() || it.is_float())
-        .ok_or_else(|| call.mismatch("an array of real numbers"))?;
-    Ok((scalar, em.element_indices(&call[0], &call[1])?))
+        .ok_or_else(|| call.mismatch("an array of real numbers, or a pointer to them"))?;
+    let indices = em.element_indices(&array, &index)?;
+    Ok((array, scalar, indices))
 }
 
 /// The narrowest register that holds the type, and its letter in a constraint.

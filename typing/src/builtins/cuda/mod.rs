@@ -2,6 +2,7 @@
 
 mod atomics;
 mod bits;
+mod fp8;
 mod half;
 mod hints;
 mod memory;
@@ -14,7 +15,7 @@ use super::{Builtins, Val};
 
 pub(super) fn define(builtins: &mut Builtins) {
     for define in
-        [atomics::define, bits::define, half::define, hints::define, memory::define, ptx::define, threads::define]
+        [atomics::define, bits::define, fp8::define, half::define, hints::define, memory::define, ptx::define, threads::define]
     {
         define(builtins);
     }
