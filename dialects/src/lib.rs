@@ -27,8 +27,8 @@ use keelback_ir::text::{ParseOptions, parse};
 use keelback_ir::{Attr, Registry, Source};
 
 pub use lang::{
-    ArrayTy, Const, ConstArray, Conversion, Cost, EnumTy, Field, Fp8, Fp8Format, FunctionInfo, FunctionOptions, Inline, Layout,
-    Parameter, ParameterKind, RecordTy, Scalar, Signature, TimeKind, TimeUnit, TupleClass, Ty, host_names,
+    ArrayTy, Const, ConstArray, Conversion, Cost, EnumTy, Field, Fp8, Fp8Format, FunctionInfo, FunctionOptions, Inline,
+    Layout, Parameter, ParameterKind, RecordTy, Scalar, Signature, TimeKind, TimeUnit, TupleClass, Ty, host_names,
 };
 pub use resolver::{Query, Resolver};
 pub use target::Target;

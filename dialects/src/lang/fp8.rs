@@ -21,7 +21,8 @@ pub struct Fp8 {
     pub lanes: u8,
 }
 
-const FORMATS: [(&str, Fp8Format); 3] = [("e4m3", Fp8Format::E4M3), ("e5m2", Fp8Format::E5M2), ("e8m0", Fp8Format::E8M0)];
+const FORMATS: [(&str, Fp8Format); 3] =
+    [("e4m3", Fp8Format::E4M3), ("e5m2", Fp8Format::E5M2), ("e8m0", Fp8Format::E8M0)];
 const WIDTHS: [(&str, u8); 3] = [("fp8", 1), ("fp8x2", 2), ("fp8x4", 4)];
 
 impl Fp8 {

@@ -137,7 +137,8 @@ fn redirect(nodes: &mut [Node], to: impl Fn(usize) -> usize) -> bool {
 fn merge_copies(code: &Code, nodes: &mut [Node], exact: bool) -> bool {
     let returns_none = |at: usize| {
         let instruction = nodes[at].instruction;
-        (instruction == Instruction::NoneValue || matches!(instruction, Instruction::Constant(index) if code.is_none(index)))
+        (instruction == Instruction::NoneValue
+            || matches!(instruction, Instruction::Constant(index) if code.is_none(index)))
             && nodes[nodes[at].next[0]].instruction == Instruction::Return
     };
     let mut class: Vec<usize> = (0..nodes.len()).collect();

@@ -23,7 +23,9 @@ pub(super) enum Capability {
 
 pub(super) fn arch_for(py: Python<'_>, capability: Capability) -> PyResult<Arch> {
     let arch = match capability {
-        Capability::Suffixed(major, minor, suffix) if !suffix.is_empty() => format!("sm_{major}{minor}{suffix}").parse(),
+        Capability::Suffixed(major, minor, suffix) if !suffix.is_empty() => {
+            format!("sm_{major}{minor}{suffix}").parse()
+        }
         Capability::Plain(major, minor) | Capability::Suffixed(major, minor, _) => Arch::for_device(major, minor),
     };
     arch.map_err(|error| errors::exception(py, "CCSupportError", (error.to_string(),)))

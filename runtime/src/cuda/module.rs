@@ -28,7 +28,12 @@ impl CudaModule {
         let (count, keys, values) = (jit.keys.len() as u32, jit.keys.as_mut_ptr(), jit.values.as_mut_ptr());
         // SAFETY: a context is current, and the image, the options and the logs outlive the call.
         let handle = unsafe { fetch!(cuModuleLoadDataEx(image.as_ptr().cast(), count, keys, values)) };
-        Ok(Self { gpu, handle: handle.map_err(|error| jit.explain(error))? as usize, log: jit.info_log(), carveout: options.shared_memory_carveout })
+        Ok(Self {
+            gpu,
+            handle: handle.map_err(|error| jit.explain(error))? as usize,
+            log: jit.info_log(),
+            carveout: options.shared_memory_carveout,
+        })
     }
 }
 

@@ -58,7 +58,9 @@ fn convert(em: &Emitter, call: &Call, encoder: &str, choice: Value) -> Result<Va
 
 fn lanes_of(val: &Val, count: u8) -> Result<Vec<Val>> {
     match val.ty() {
-        Ty::Vector(scalar, lanes) if *lanes == count => Ok(val.parts().iter().map(|&it| Val::new(*scalar, [it])).collect()),
+        Ty::Vector(scalar, lanes) if *lanes == count => {
+            Ok(val.parts().iter().map(|&it| Val::new(*scalar, [it])).collect())
+        }
         _ if count == 1 => Ok(vec![val.clone()]),
         ty => refuse(format!("expected a vector such as float32x{count}, but this is {ty}")),
     }

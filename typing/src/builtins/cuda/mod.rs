@@ -14,9 +14,16 @@ use keelback_dialects::library;
 use super::{Builtins, Val};
 
 pub(super) fn define(builtins: &mut Builtins) {
-    for define in
-        [atomics::define, bits::define, fp8::define, half::define, hints::define, memory::define, ptx::define, threads::define]
-    {
+    for define in [
+        atomics::define,
+        bits::define,
+        fp8::define,
+        half::define,
+        hints::define,
+        memory::define,
+        ptx::define,
+        threads::define,
+    ] {
         define(builtins);
     }
     let random = Vec::from_iter(library::functions("random")).join(" ");
