@@ -7,7 +7,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from generate import generate
+from keelback._native import random_kernel
 
 # The environment of each way to run a kernel. The unoptimised ones also take the other frontend.
 VARIANTS = {
@@ -53,7 +53,7 @@ def main() -> int:
     parser.add_argument("--show", type=int, metavar="SEED", help="print that kernel instead")
     options = parser.parse_args()
     if options.show is not None:
-        print(generate(options.show, options.inexact))
+        print(random_kernel(options.show, options.inexact)[0])
         return 0
     seeds = range(options.first, options.first + options.count)
     size = min(50, -(-len(seeds) // options.jobs))

@@ -9,31 +9,30 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from generate import ARRAYS, BLOCK, BLOCKS, PARAMETERS, RESULTS, generate
+from keelback._native import random_kernel
 
-THREADS = BLOCK * BLOCKS
-ON_DEVICE = f"""
+ON_DEVICE = """
 @kernel
-def launch({PARAMETERS}):
-    thread(cuda.grid(1), cuda.local.array(4, np.int32), {PARAMETERS})
+def launch({names}):
+    thread(cuda.grid(1), cuda.local.array(4, np.int32), {names})
 """
-IN_TURN = f"""
+IN_TURN = """
 @kernel
-def launch({PARAMETERS}):
-    for i in range({THREADS}):
-        thread(i, np.zeros(4, np.int32), {PARAMETERS})
+def launch({names}):
+    for i in range({threads}):
+        thread(i, np.zeros(4, np.int32), {names})
 """
 
 
-def arguments(seed: int) -> list[Any]:
-    random = np.random.default_rng(seed)
-    arrays = []
-    for dtype, shape in ARRAYS.values():
-        numbers = random.normal(0, 10.0 ** random.integers(0, 3, shape))
-        array = (numbers if "float" in dtype else numbers.astype(np.int64)).astype(dtype)
-        arrays.append(np.asfortranarray(array) if random.random() < 0.3 else array)
-    results = [np.zeros((THREADS + 1, RESULTS), dtype) for dtype in (np.int64, np.float64)]
-    return [*arrays, np.int32(random.integers(-3, random.choice([4, 50]))), np.float32(random.normal()), *results]
+def argument(random: np.random.Generator, dtype: str, shape: list[int], is_input: bool) -> Any:
+    if not is_input:
+        return np.zeros(shape, dtype)
+    if not shape:
+        number = random.normal() if "float" in dtype else random.integers(-3, random.choice([4, 50]))
+        return np.dtype(dtype).type(number)
+    numbers = random.normal(0, 10.0 ** random.integers(0, 3, shape))
+    array = (numbers if "float" in dtype else numbers.astype(np.int64)).astype(dtype)
+    return np.asfortranarray(array) if random.random() < 0.3 else array
 
 
 def least(a: Any, b: Any) -> Any:
@@ -79,16 +78,18 @@ def toolkit(name: str, inexact: bool) -> dict[str, Any]:
 
 
 def digest(seed: int, inexact: bool, folder: Path, tools: dict[str, Any]) -> str:
-    source, cuda = generate(seed, inexact), tools["cuda"]
+    (source, parameters, blocks, block), cuda = random_kernel(seed, inexact), tools["cuda"]
     if (cuda is None and "cuda." in source) or ("new_array" in source and "new_array" not in tools):
         return "skipped"
     # The source frontend reads the file.
     path = folder / f"kernel_{seed}.py"
-    path.write_text(source + (ON_DEVICE if cuda else IN_TURN))
+    launcher = ON_DEVICE if cuda else IN_TURN
+    path.write_text(source + launcher.format(names=", ".join(it[0] for it in parameters), threads=blocks * block))
     names = {"np": np, "math": math, "__name__": path.stem, **tools}
     exec(compile(path.read_text(), path, "exec"), names)
-    given = arguments(seed)
-    (names["launch"][BLOCKS, BLOCK] if cuda else names["launch"])(*given)
+    random = np.random.default_rng(seed)
+    given = [argument(random, *it[1:]) for it in parameters]
+    (names["launch"][blocks, block] if cuda else names["launch"])(*given)
     ints, floats = given[-2:]
     # Targets differ in which NaN they give.
     return hashlib.sha256(ints.tobytes() + np.where(np.isnan(floats), np.nan, floats).tobytes()).hexdigest()[:16]

@@ -119,7 +119,7 @@ fn emit_cuda(module: &Module, options: &Options, stage: Stage, observer: &mut dy
 
 fn emit_cpu(module: &Module, options: &Options, stage: Stage, observer: &mut dyn Observer) -> Result<Vec<u8>> {
     let mut host = codegen::host::Options::default();
-    host.optimize = options.optimize;
+    (host.optimize, host.quick) = (options.optimize, options.quick);
     selectable::check(module, None)?;
     match stage {
         Stage::LtoIr => return Err(Diagnostic::plain("only the cuda target has the stage 'ltoir'")),

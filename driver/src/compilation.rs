@@ -31,6 +31,8 @@ pub struct Options {
     /// Keeps the passes' remarks beside their warnings.
     pub remarks: bool,
     pub cuda: codegen::cuda::Options,
+    /// The CPU's code is run once, so making it must be quick.
+    pub(crate) quick: bool,
 }
 
 impl Default for Options {
@@ -43,6 +45,7 @@ impl Default for Options {
             verify_each,
             remarks: false,
             cuda: Default::default(),
+            quick: false,
         }
     }
 }

@@ -263,7 +263,7 @@ impl CompilerBuilder {
 }
 
 /// Where a row goes, behind the `peers` that were given the same place before it, and the row whose stage it shares.
-fn position(rows: &[Row], place: Place, peers: &[&str]) -> Option<(usize, usize)> {
+pub(crate) fn position(rows: &[Row], place: Place, peers: &[&str]) -> Option<(usize, usize)> {
     let after = |at: usize| {
         let skipped = rows[at + 1..].iter().take_while(|row| peers.contains(&row.step.name())).count();
         (at + 1 + skipped, at)

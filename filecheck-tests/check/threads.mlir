@@ -7,8 +7,8 @@
 // CHECK: kern.global "keelback_check" shared
 // CHECK-LABEL: func.func @checked
 // CHECK: call @__keelback_check_enter
-// An argument is no shared memory.
-// CHECK-NOT: __keelback_check
+// Nothing writes global memory, so a load from it needs no check.
+// CHECK-NOT: call
 // CHECK: kern.load %x
 // CHECK: call @__keelback_check_write
 // CHECK: kern.store %tile
@@ -17,7 +17,6 @@
 // CHECK-NEXT: call @__keelback_check_depart(
 // CHECK: cf.cond_br
 // CHECK: kern.load %tile
-// CHECK: call @__keelback_check_leave
 // CHECK-NEXT: return
 // CHECK: call @__keelback_check_read
 // CHECK: kern.raise
@@ -54,5 +53,29 @@ func.func @unchecked() attributes {kern.kernel, kern.signature = !py.signature<v
 // CHECK-NEXT: return
 func.func @nothing_to_check() attributes {kern.checked, kern.kernel, kern.signature = !py.signature<void()>} {
   kern.barrier
+  return
+}
+
+// -----
+
+// A load from an argument that is never written is checked only if that overlaps one that is. A local array is not.
+// CHECK-LABEL: func.func @global
+// CHECK-COUNT-2: call @__keelback_check_argument
+// CHECK: cf.cond_br
+// CHECK-NOT: call
+// CHECK: kern.load %x
+// CHECK-NOT: call
+// CHECK: kern.store %own
+// CHECK: call @__keelback_check_global
+// CHECK: kern.store %out
+// CHECK-COUNT-1: call @__keelback_check_global
+func.func @global(%x: !kern.array<float32[::1]>, %out: !kern.array<float32[:]>, %i: i64)
+    attributes {kern.checked, kern.kernel, kern.signature = !py.signature<void(float32[::1], float32[:], int64)>} {
+  %size = arith.constant 4 : i64
+  %data = kern.local size 16 alignment 4
+  %own = kern.view %data[%size] : !kern.array<float32[::1]>
+  %0 = kern.load %x[%i] : f32
+  kern.store %own[%i] = %0 : f32
+  kern.store %out[%i] = %0 : f32
   return
 }

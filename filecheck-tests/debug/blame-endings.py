@@ -20,7 +20,7 @@ def count_bits(out):
 # RUN: env PLANT=drop-mask not keelback-test blame %s --kernel scatter | FileCheck %s --check-prefix=CRASH
 # CRASH: pattern 'drop-mask'
 # CRASH-NEXT: blame-endings.py:[[# @LINE + 6]]:13
-# CRASH: the kernel crashes (segmentation fault)
+# CRASH: IndexError: index 1125899906842624 is out of bounds
 @cuda.jit("void(int64[::1])")
 def scatter(out):
     i = cuda.grid(1)
@@ -30,7 +30,7 @@ def scatter(out):
 
 # RUN: env PLANT=drop-mask not keelback-test blame %s --kernel near_miss | FileCheck %s --check-prefix=STRAY
 # STRAY: pattern 'drop-mask'
-# STRAY: the kernel writes outside out
+# STRAY: IndexError: index 112 is out of bounds for array 'out'
 @cuda.jit("void(int64[::1])")
 def near_miss(out):
     if cuda.grid(1) == 0:

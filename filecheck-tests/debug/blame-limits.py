@@ -25,7 +25,7 @@ def loses_updates(out):
 # The same in any order, and in step too, as one thread of each block takes part. Merging the blocks loses an update.
 # RUN: not keelback-test blame %s --kernel scales --grid 2 --target cuda | FileCheck %s --check-prefix=BLOCKS
 # BLOCKS: cannot judge: {{.*}} but the kernel is racy
-# BLOCKS-NEXT: blame-limits.py:[[# @LINE + 6]]:{{.*}} what another {{.*}} (index 0 of array 'x'
+# BLOCKS-NEXT: blame-limits.py:[[# @LINE + 6]]:{{.*}} global-memory race{{.*}} (index 0 of array 'x'
 # RUN: keelback-test blame %s --kernel scales --grid 2 --target cpu | FileCheck %s --check-prefix=UNHARMED
 # UNHARMED: but the kernel has a race: {{.*}}blame-limits.py:[[# @LINE + 4]]
 @cuda.jit("void(float64[::1], float64)")

@@ -8,9 +8,9 @@
 # TEST: keelback-test opt %s --target cpu --pass-pipeline='floordiv-truncates' | FileCheck %s
 # TEST: changed by pattern 'floordiv-truncates'
 # TEST: {{^}}module {
-# TEST-NOT: {{cf\.|math\.|arith\.mul}}
+# TEST-NOT: {{cf\.|math\.|scf\.}}
 # TEST: kern.floordiv
-# TEST-NOT: {{cf\.|math\.|arith\.mul|kern.floordiv}}
+# TEST-NOT: {{cf\.|math\.|scf\.|kern.floordiv}}
 
 import math
 

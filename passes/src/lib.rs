@@ -34,6 +34,7 @@ pub fn registry() -> PassRegistry {
         Step::of::<check::CheckBounds>(),
         Step::of::<check::CheckThreads>(),
         Step::of::<check::CheckUnset>(),
+        Step::of::<check::InsertChecks>(),
         Step::of::<generic::Canonicalize>(),
         Step::of::<generic::Cse>(),
         Step::of::<generic::Dce>(),

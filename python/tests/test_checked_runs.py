@@ -31,7 +31,7 @@ def fault(kind, kernel, shape, *arguments, within=None):
     with pytest.raises(kind) as caught:
         kernel[shape](*arguments)
     message = str(caught.value)
-    assert f"{__file__}:{line_of(within or kernel, 'fault')}" in message
+    assert f"{kernel.py_func.__code__.co_filename}:{line_of(within or kernel, 'fault')}" in message
     return message
 
 

@@ -4,11 +4,10 @@ mod check;
 mod jit;
 mod libdevice;
 mod support;
-mod touch;
 
 use std::sync::LazyLock;
 
-pub use check::reported_fault;
+pub use check::{reported_fault, watch_launch};
 use inkwell::OptimizationLevel;
 use inkwell::targets::{CodeModel, FileType, RelocMode, Target, TargetMachine};
 pub use jit::LoadedCode;
@@ -25,11 +24,13 @@ const CONVERSIONS: [&str; 4] =
 #[non_exhaustive]
 pub struct Options {
     pub optimize: bool,
+    /// Without optimisation, makes slow code in the least time. It fuses no multiplication with an addition.
+    pub quick: bool,
 }
 
 impl Default for Options {
     fn default() -> Self {
-        Self { optimize: true }
+        Self { optimize: true, quick: false }
     }
 }
 
@@ -105,7 +106,11 @@ fn target_machine(options: &Options) -> Result<TargetMachine, Error> {
     let triple = TargetMachine::get_default_triple();
     let target = Target::from_triple(&triple).map_err(|error| Error::Llvm(error.to_string()))?;
     // Even unoptimised code is selected in the usual way, so that the same multiplies and adds are fused.
-    let level = if options.optimize { OptimizationLevel::Default } else { OptimizationLevel::Less };
+    let level = match options {
+        Options { optimize: true, .. } => OptimizationLevel::Default,
+        Options { quick: false, .. } => OptimizationLevel::Less,
+        _ => OptimizationLevel::None,
+    };
     let Processor { name, features } = &*PROCESSOR;
     let machine = target.create_target_machine(&triple, name, features, level, RelocMode::PIC, CodeModel::Small);
     machine.ok_or_else(|| Error::Llvm(format!("no back end for {name}")))

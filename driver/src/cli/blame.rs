@@ -105,6 +105,8 @@ pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments,
         inputs,
         tolerance: arguments.tolerance,
         time_limit: arguments.timeout,
+        guest: None,
+        with_variants: std::env::var("KEELBACK_SPECIALIZE").is_ok_and(|mode| ["first", "hot"].contains(&&*mode)),
         progress: &progress,
     };
     for target in targets {
@@ -116,7 +118,7 @@ pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments,
             continue;
         }
         if let Some(path) = &arguments.write_test {
-            let test = verdict.regression_test(program);
+            let test = verdict.regression_test(program, None);
             progress("");
             if let Some(test) = test? {
                 write_output(Some(path), test.as_bytes())?;

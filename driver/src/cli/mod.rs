@@ -7,6 +7,7 @@ mod console;
 mod expected;
 mod explore;
 mod flags;
+mod fuzz;
 mod input;
 mod list;
 mod opt;
@@ -57,6 +58,8 @@ enum Command {
     Blame(blame::Arguments),
     /// Compare time, registers and instructions with and without a pass
     Compare(compare::Arguments),
+    /// Try random kernels until one shows a wrong rewrite
+    Fuzz(fuzz::Arguments),
     /// Shrink IR for as long as a command succeeds on it
     Reduce(reduce::Arguments),
     /// List the passes and each target's default pipeline
@@ -101,6 +104,7 @@ pub(crate) fn run(compiler: &Compiler, arguments: Vec<OsString>) -> u8 {
         Command::Explore(arguments) => explore::run(compiler, &console, &arguments),
         Command::Blame(arguments) => blame::run(compiler, &console, &arguments, &program),
         Command::Compare(arguments) => compare::run(compiler, &console, &arguments),
+        Command::Fuzz(arguments) => fuzz::run(compiler, &console, &arguments, &program),
         Command::Reduce(arguments) => reduce::run(compiler, &console, &arguments),
         Command::Passes { markdown: true } => {
             console::write_output(None, crate::reference::passes(compiler).as_bytes())

@@ -75,12 +75,12 @@ fn common() -> Vec<Row> {
         optional::<generic::Canonicalize>(Typed),
         required::<generic::Inline>(Typed),
         required::<memory::SeparateLocals>(Typed),
-        required::<check::CheckThreads>(Typed),
         required::<memory::ResolveOverlaps>(Typed),
         optional::<generic::Canonicalize>(Typed),
         optional::<generic::Cse>(Typed),
         optional::<generic::Dce>(Typed),
         required::<memory::FenceWaits>(Typed),
+        required::<check::CheckThreads>(Typed),
         optional::<arithmetic::FuseMultiplyAdd>(Typed),
         optional::<arithmetic::SimplifyRanges>(Typed),
         // Stage `loops`.

@@ -9,6 +9,7 @@ pub(crate) const ORDER: &[(&str, &str, &str)] = &[
     ("inline", "separate-locals", "a helper's local array lives on in its caller"),
     ("inline", "resolve-overlaps", "only the caller knows which arrays a helper is given"),
     ("separate-locals", "hoist-invariants", "later passes take a local array to be the same memory each time"),
+    ("fence-waits", "check-threads", "a load with which a loop waits for another thread is no race"),
     ("fence-waits", "hoist-invariants", "a loop that waits for another thread must keep its load"),
     ("fence-waits", "forward-loads", "the same, for a load that follows a store or another load"),
     ("fuse-multiply-add", "simplify-ranges", "no rounding may depend on launch facts"),

@@ -35,7 +35,7 @@ impl KernelError {
             && let Some(rest) = message.strip_prefix(FAULT_PLACEHOLDER)
         {
             let files: Vec<&str> = files.iter().filter_map(Const::as_str).collect();
-            let fault = reported_fault(details.next()? as u64).describe(&files);
+            let fault = reported_fault(details.next()? as u64).describe(&files, details.by_ref());
             let rest = details.by_ref().fold(rest.to_owned(), |text, it| text.replacen("{}", &it.to_string(), 1));
             arguments = vec![Const::Str((fault + &rest).into())];
         }

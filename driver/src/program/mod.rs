@@ -28,7 +28,7 @@ pub use artifact::Artifact;
 pub use error::KernelError;
 pub(crate) use host::slots;
 pub use host::{Argument, ArrayArgument};
-use keelback_codegen::host::LoadedCode;
+use keelback_codegen::host::{LoadedCode, watch_launch};
 use keelback_passes::lower::{ERROR_RECORD, LaunchInfo};
 use keelback_runtime::{
     Code, CpuKernel, CpuLayout, Device, Error, JitOptions, Kernel, LaunchConfig, Memory, Result, Schedule, Target,
@@ -112,5 +112,6 @@ fn native_kernel(artifact: &Artifact) -> Result<CpuKernel> {
         deep_stack: info.deep_stack,
         stops_at_report: info.checked,
     };
-    Ok(CpuKernel::new(code.entry(), layout, Arc::new(code)))
+    let kernel = CpuKernel::new(code.entry(), layout, Arc::new(code));
+    Ok(if info.checked { kernel.watched_by(|| Box::new(watch_launch())) } else { kernel })
 }

@@ -1,5 +1,5 @@
-//! The debugging tools: why a pattern declined, the explorer's page, the reducer, the search for a wrong rewrite, and
-//! the bundles that bring them a kernel from a running program.
+//! The debugging tools: why a pattern declined, the explorer's page, the reducer, the search for a wrong rewrite, the
+//! random kernels to search with, and the bundles that bring them a kernel from a running program.
 //!
 //! They watch passes as instruments and listeners, so no pass knows of them and they cost nothing when they are off.
 
@@ -7,6 +7,8 @@ pub(crate) mod blame;
 mod bundle;
 mod explain;
 mod explore;
+pub(crate) mod fuzz;
+mod generate;
 mod launch;
 pub(crate) mod measure;
 mod reduce;
@@ -17,6 +19,7 @@ pub use bundle::Bundle;
 pub(crate) use bundle::BundleFile;
 pub(crate) use explain::Explain;
 pub use explore::Explorer;
+pub use generate::{Parameter, RandomKernel};
 use keelback_ir::text::{PrintOptions, print};
 use keelback_ir::{Module, Op, Source};
 pub use launch::Launch;

@@ -7,7 +7,10 @@ use crate::{Context, Pass};
 crate::pass! {
     /// Makes each access to an array raise an `IndexError` if an index is out of bounds. It acts on the functions marked
     /// `kern.boundscheck`, and on all if the kernel is, or is marked `kern.checked`.
-    pub struct CheckBounds: "check-bounds" on Module;
+    pub struct CheckBounds: "check-bounds" on Module {
+        /// Also checks the index that picks a row or a record. Optimisation may work out such an address and never use it.
+        views: bool = true,
+    }
 }
 
 impl Pass for CheckBounds {
@@ -19,7 +22,7 @@ impl Pass for CheckBounds {
             }
             // The last first, so that splitting a block moves only the ops up to the next access.
             for op in ir.walk(function).into_iter().rev() {
-                if is_access(ir, op) || ir.is(op, &kern::ADDRESS) {
+                if is_access(ir, op) || self.views && ir.is(op, &kern::ADDRESS) {
                     cx.count("accesses checked", check(ir, op).into());
                 }
             }

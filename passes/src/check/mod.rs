@@ -1,16 +1,17 @@
 //! Passes that make a kernel report its own faults. All but `check-unset` need an option that asks for them.
 
 mod bounds;
+mod global;
+mod insert;
 mod threads;
 mod unset;
-mod updates;
 
 pub use bounds::CheckBounds;
+pub use insert::InsertChecks;
 use keelback_dialects::{Const, FunctionOptions, arith, cf, kern};
 use keelback_ir::{Block, Module, Op, Rewriter, Type, Value};
 pub use threads::CheckThreads;
 pub use unset::CheckUnset;
-pub use updates::report_races_in_arguments;
 
 /// The ops whose first operands are an array and the indices of an element that they use.
 fn is_access(module: &Module, op: Op) -> bool {
@@ -78,4 +79,23 @@ fn positions(ir: &mut Rewriter, kind: &str) -> [Value; 3] {
 fn combine(ir: &mut Rewriter, low: Value, radix: Value, high: Value) -> Value {
     let scaled = ir.create(&arith::MULI, [radix, high]);
     ir.create(&arith::ADDI, [low, scaled])
+}
+
+/// The address of the bytes that an access uses.
+fn address_of(ir: &mut Rewriter, access: Op) -> Value {
+    let (array, indices) = (ir.operand(access, 0), kern::indices(ir, access).to_vec());
+    let element = ir.build(&kern::ADDRESS).operands([array]).operands(&indices).value();
+    let Some(part @ 1..) = ir.int_attr(access, "part") else { return element };
+    let bytes = constant(ir, part as u64 * access_size(ir, access));
+    ir.create(&kern::OFFSET, [element, bytes])
+}
+
+fn access_size(module: &Module, access: Op) -> u64 {
+    let moved = module.results(access).first().or(module.operands(access).last());
+    moved.and_then(|&value| module.ty(value).bits()).map_or(8, |bits| bits.div_ceil(8).into())
+}
+
+/// A power of two that divides the access's size and address.
+fn access_alignment(module: &Module, access: Op) -> u64 {
+    if kern::array_of(module, access).aligned { access_size(module, access) } else { 1 }
 }

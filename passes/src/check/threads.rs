@@ -1,27 +1,53 @@
 use indexmap::IndexSet;
-use keelback_analysis::UnderlyingObject;
+use keelback_analysis::{Loops, UnderlyingObject};
 use keelback_dialects::check::{self, FAULT_PLACEHOLDER, Site};
 use keelback_dialects::kern::POINTER;
 use keelback_dialects::{ArrayTy, Layout, Scalar, Target, arith, cf, func, kern};
-use keelback_ir::{Attr, Definition, Module, Op, OpDef, Result, Rewriter, Type, Value};
-use rustc_hash::FxHashMap;
+use keelback_ir::{Attr, Module, Op, OpDef, Result, Rewriter, Type, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{as_bits, branch_off, combine, constant, describe, entry_options, extents, is_access, positions, raise};
+use super::global::GlobalMemory;
+use super::{
+    access_alignment, access_size, address_of, as_bits, branch_off, combine, constant, describe, entry_options,
+    extents, is_access, positions, raise,
+};
 use crate::{Context, Pass};
 
 /// The shared global through which the checks find their records of a block.
 const HANDLE: &str = "keelback_check";
-/// Its 64-bit words are the checks' own, where shared memory starts, its size, and the address of a mark for each byte.
-const HANDLE_WORDS: u64 = 4;
 const BARRIERS: [&OpDef; 3] = [&kern::BARRIER, &kern::BARRIER_REDUCE, &kern::GRID_BARRIER];
 /// Their first operand is the mask of the lanes that meet.
 const WARP_OPERATIONS: [&OpDef; 4] = [&kern::WARP_BARRIER, &kern::SHUFFLE, &kern::VOTE, &kern::MATCH];
 
+/// The 64-bit words of the handle, after one that is the checks' own.
+#[derive(Clone, Copy)]
+pub(super) enum Word {
+    SharedStart = 1,
+    SharedBytes,
+    /// The address of a mark for each byte of shared memory.
+    Marks,
+    /// A bit for each argument that overlaps one that is written.
+    Exposed,
+    OtherBlock,
+}
+
+impl Word {
+    const COUNT: u64 = Word::OtherBlock as u64 + 1;
+
+    pub(super) fn load(self, ir: &mut Rewriter) -> Value {
+        let handle = ir.build(&kern::ADDRESS_OF).attr("global", Attr::symbol(HANDLE)).value();
+        load_at(ir, handle, Scalar::I64, Word::COUNT, self as u64)
+    }
+}
+
 crate::pass! {
-    /// Makes a kernel that is marked `kern.checked` raise at a race in shared memory, at a read of shared memory that
-    /// nothing has written, and at a barrier when another thread waits at a different one. The checks are calls that
-    /// only the CPU has.
-    pub struct CheckThreads: "check-threads" on Module;
+    /// Makes a kernel that is marked `kern.checked` raise at a race in shared or global memory, at a read of shared
+    /// memory that nothing has written, and at a barrier when another thread waits at a different one. The checks are
+    /// calls that only the CPU has.
+    pub struct CheckThreads: "check-threads" on Module {
+        /// Whether races in global memory count.
+        global: bool = true,
+    }
 }
 
 impl Pass for CheckThreads {
@@ -29,72 +55,108 @@ impl Pass for CheckThreads {
         let Some(kernel) = kern::entry_function(ir).filter(|_| entry_options(ir).checked) else { return Ok(()) };
         if !cx.target().inherits(Target::CPU) {
             let message = format!(
-                "on {}, only indices and exceptions are checked; shared memory and barriers need the cpu target",
+                "on {}, only indices and exceptions are checked; races and barriers need the cpu target",
                 cx.target()
             );
             cx.warn(ir.loc(kernel), message);
+            return Ok(());
+        }
+        if ir.symbol(root, check::ENTER).is_some() {
             return Ok(());
         }
         let ops = ir.walk(root);
         let is_shared = |op| ir.is(op, &kern::GLOBAL) && ir.str_attr(op, "space") == Some("shared");
         let storage: Vec<Op> =
             ops.iter().copied().filter(|&op| is_shared(op) || ir.is(op, &kern::DYNAMIC_SHARED)).collect();
-        let is_watched = |op| {
-            !storage.is_empty() && is_access(ir, op) && is_shared_memory(ir, ir.operand(op, 0), kernel) != Some(false)
-        };
-        let watched: IndexSet<Op> = ops.iter().copied().filter(|&op| is_watched(op)).collect();
-        let barriers: Vec<Op> = ops.iter().copied().filter(|&op| BARRIERS.contains(&ir.def(op))).collect();
-        if watched.is_empty() && barriers.len() < 2 {
+        let accesses = ops.iter().filter(|&&op| is_access(ir, op)).map(|&op| (op, object_of(ir, op, kernel)));
+        let accesses: Vec<(Op, UnderlyingObject)> = accesses.collect();
+        let may_be_shared = |object: UnderlyingObject| object.is_shared(ir) || object == UnderlyingObject::Unknown;
+        let shared = accesses.iter().copied().filter(|(_, object)| !storage.is_empty() && may_be_shared(*object));
+        let shared: FxHashMap<Op, UnderlyingObject> = shared.collect();
+        let mut global = GlobalMemory::new(ir, kernel, if self.global { &accesses } else { &[] });
+        let is_watched = |op: &Op| shared.contains_key(op) || global.watches(*op);
+        let watched = ops.iter().filter(|op| is_watched(op)).count();
+        if watched == 0 && ops.iter().filter(|&&op| BARRIERS.contains(&ir.def(op))).count() < 2 {
             return Ok(());
         }
-        let files = watched.iter().chain(&barriers).filter_map(|&op| Some(ir.loc(op).source()?.name().to_owned()));
-        let files = files.collect::<IndexSet<_>>().into_iter().take(Site::MOST_FILES).collect();
-        let has_atomics = ops.iter().any(|&op| ir.is(op, &kern::ATOMIC) || ir.is(op, &kern::COMPARE_AND_SWAP));
-        let alignment = |&op: &Op| if kern::array_of(ir, op).aligned { access_size(ir, op) } else { 1 };
-        let cell_size = watched.iter().map(alignment).min().unwrap_or(8);
-        let has_only_barriers =
-            !ops.iter().any(|&op| may_take_lock(ir, op, has_atomics) || WARP_OPERATIONS.contains(&ir.def(op)));
+        let sites = ops.iter().filter(|op| is_watched(op) || BARRIERS.contains(&ir.def(**op)));
+        let files: IndexSet<String> = sites.filter_map(|&op| Some(ir.loc(op).source()?.name().to_owned())).collect();
+        let files = files.into_iter().take(Site::MOST_FILES).collect();
+        let cell_size = shared.keys().map(|&op| access_alignment(ir, op)).min().unwrap_or(8);
+        let locks = locks(ir, &ops, cx);
+        let has_only_barriers = locks.is_empty() && !ops.iter().any(|&op| WARP_OPERATIONS.contains(&ir.def(op)));
         let mut checks =
             Checks { files, cell_size, has_only_barriers, distance_to_marks: None, callers: FxHashMap::default() };
 
         let body = ir.body();
         let handle = ir.at(kernel).at_start(body).build(&kern::GLOBAL).attr("sym_name", HANDLE).attr("space", "shared");
-        handle.attr("size", 8 * HANDLE_WORDS as i64).attr("alignment", 8).create();
-        checks.enter(ir, kernel, &storage);
+        handle.attr("size", 8 * Word::COUNT as i64).attr("alignment", 8).create();
+        checks.enter(ir, kernel, &storage, &mut global);
         // The last first, so that splitting a block moves only the ops up to the next check.
         for (number, op) in ops.into_iter().enumerate().rev() {
             let def = ir.def(op);
-            if may_take_lock(ir, op, has_atomics) {
+            if locks.contains(&op) {
                 checks.call(ir.after(op), check::ACQUIRE, &[], &[]);
             }
-            if watched.contains(&op) {
-                checks.access(ir, op);
-            } else if BARRIERS.contains(&def) {
+            if let Some(object) = shared.get(&op) {
+                checks.shared_access(ir, op, object.is_shared(ir));
+            }
+            global.check(ir, &mut checks, op);
+            if BARRIERS.contains(&def) {
                 checks.barrier(ir, op, number);
             } else if WARP_OPERATIONS.contains(&def) {
                 checks.call(ir.at(op), check::ARRIVE_IN_WARP, &[], &[]);
                 let mask = ir.operand(op, 0);
                 let mask = as_bits(ir.after(op), mask);
                 checks.call(ir, check::DEPART_IN_WARP, &[mask], &[]);
-            } else if def == &func::RETURN && ir.parent_op(op) == Some(kernel) {
-                checks.call(ir.at(op), check::LEAVE, &[], &[]);
             }
         }
-        cx.count("accesses checked", watched.len());
+        cx.count("accesses checked", watched);
         Ok(())
     }
 }
 
-fn may_take_lock(module: &Module, op: Op, has_atomics: bool) -> bool {
-    module.is(op, &kern::COMPARE_AND_SWAP)
-        || module.is(op, &kern::ATOMIC) && module.str_attr(op, "kind") == Some("exchange")
-        || module.is(op, &kern::FENCE) && has_atomics
+/// Another function's argument may be any memory.
+fn object_of(module: &Module, access: Op, kernel: Op) -> UnderlyingObject {
+    match UnderlyingObject::accessed_by(module, access) {
+        UnderlyingObject::Argument(..) if module.enclosing_function(access) != Some(kernel) => {
+            UnderlyingObject::Unknown
+        }
+        object => object,
+    }
 }
 
-/// The words of the handle after the first.
-fn header(ir: &mut Rewriter) -> [Value; 3] {
-    let handle = ir.build(&kern::ADDRESS_OF).attr("global", Attr::symbol(HANDLE)).value();
-    [1, 2, 3].map(|word| load_at(ir, handle, Scalar::I64, HANDLE_WORDS, word))
+/// The ops by which a thread may take a lock, or learn that others have finished.
+fn locks(module: &Module, ops: &[Op], cx: &mut Context) -> FxHashSet<Op> {
+    let has = |def| ops.iter().any(|&op| module.is(op, def));
+    let (has_atomics, has_fences) = (has(&kern::ATOMIC) || has(&kern::COMPARE_AND_SWAP), has(&kern::FENCE));
+    let mut is_in_loop = |op| {
+        let loops = module.enclosing_function(op).map(|function| cx.analysis::<Loops>(module, function));
+        loops.is_some_and(|loops| loops.around(module.block_of(op)).next().is_some())
+    };
+    let may_lock = |&op: &Op| match module.def(op) {
+        def if def == &kern::ATOMIC => {
+            module.str_attr(op, "kind") == Some("exchange") || has_fences && module.is_used(module.result(op))
+        }
+        def if def == &kern::FENCE => has_atomics || is_in_loop(op),
+        def => def == &kern::COMPARE_AND_SWAP,
+    };
+    ops.iter().copied().filter(may_lock).collect()
+}
+
+/// The three coordinates of a block or a grid, as `check::pack_block` packs them.
+fn packed(ir: &mut Rewriter, kind: &str) -> Value {
+    let ([x, y, z], [short, long]) = (positions(ir, kind), [1 << 16, 1 << 32].map(|radix| constant(ir, radix)));
+    let upper = combine(ir, y, short, z);
+    combine(ir, x, long, upper)
+}
+
+/// Calls one of the checks, and declares it if need be.
+pub(super) fn call(ir: &mut Rewriter, name: &str, arguments: &[Value], results: &[Type]) -> Op {
+    let (position, body) = (ir.position(), ir.body());
+    let (inputs, known) = (ir.types(arguments), ir.symbol(ir.root(), name));
+    let callee = known.unwrap_or_else(|| func::declare(ir.at_end(body), name, &inputs, results));
+    func::call(ir.set_position(position), callee, arguments)
 }
 
 fn load_at(ir: &mut Rewriter, data: Value, element: Scalar, count: u64, index: u64) -> Value {
@@ -104,25 +166,7 @@ fn load_at(ir: &mut Rewriter, data: Value, element: Scalar, count: u64, index: u
     ir.create(&kern::LOAD, [array, index])
 }
 
-/// `None` unless the array is plainly a view of shared memory, a kernel's argument, a local array or a constant.
-fn is_shared_memory(module: &Module, array: Value, kernel: Op) -> Option<bool> {
-    match module.definition(UnderlyingObject::base(module, array)) {
-        Definition::Argument(block) => (module.entry_block(kernel) == Some(block)).then_some(false),
-        Definition::Result(op) if module.is(op, &kern::ADDRESS_OF) => {
-            let global = module.str_attr(op, "global").and_then(|name| module.symbol(op, name));
-            Some(global.is_some_and(|global| module.str_attr(global, "space") == Some("shared")))
-        }
-        Definition::Result(op) if module.is(op, &kern::DYNAMIC_SHARED) => Some(true),
-        Definition::Result(op) => module.is(op, &kern::LOCAL).then_some(false),
-    }
-}
-
-fn access_size(module: &Module, access: Op) -> u64 {
-    let moved = module.results(access).first().or(module.operands(access).last());
-    moved.and_then(|&value| module.ty(value).bits()).map_or(8, |bits| bits.div_ceil(8).into())
-}
-
-struct Checks {
+pub(super) struct Checks {
     files: IndexSet<String>,
     /// The bytes that are tracked as one.
     cell_size: u64,
@@ -146,24 +190,21 @@ impl Checks {
     }
 
     fn call(&mut self, ir: &mut Rewriter, name: &str, arguments: &[Value], results: &[Type]) -> Op {
-        let (position, body) = (ir.position(), ir.body());
+        let position = ir.position();
         let function =
             ir.enclosing_function(ir.owner(ir.region_of(ir.current_block()))).expect("checks are in functions");
         let arguments = [&self.identify(ir, function), arguments].concat();
-        let (inputs, known) = (ir.types(&arguments), ir.symbol(ir.root(), name));
-        let callee = known.unwrap_or_else(|| func::declare(ir.at_end(body), name, &inputs, results));
-        func::call(ir.set_position(position), callee, &arguments)
+        call(ir.set_position(position), name, &arguments, results)
     }
 
-    fn ask(&mut self, ir: &mut Rewriter, name: &str, arguments: &[Value]) -> Value {
+    pub(super) fn ask(&mut self, ir: &mut Rewriter, name: &str, arguments: &[Value]) -> Value {
         let call = self.call(ir, name, arguments, &[Type::I64]);
         ir.result(call)
     }
 
-    fn site(&self, ir: &mut Rewriter, op: Op) -> Value {
-        let file = ir.loc(op).source().and_then(|source| self.files.get_index_of(source.name()));
-        let site = Site::new(file.unwrap_or(Site::MOST_FILES), ir.loc(op).span().map_or(0, |span| span.line));
-        constant(ir, site.to_bits())
+    pub(super) fn site(&self, module: &Module, op: Op) -> Site {
+        let file = module.loc(op).source().and_then(|source| self.files.get_index_of(source.name()));
+        Site::new(file.unwrap_or(Site::MOST_FILES), module.loc(op).span().map_or(0, |span| span.line))
     }
 
     fn raise(&self, ir: &mut Rewriter, more: &str, details: &[Value]) {
@@ -171,16 +212,30 @@ impl Checks {
         raise(ir, "RuntimeError", [message].into_iter().chain(self.files.iter().cloned()), details);
     }
 
-    /// Tells the checks the block's size and where its shared memory lies, which is all in one piece.
-    fn enter(&mut self, ir: &mut Rewriter, kernel: Op, storage: &[Op]) {
-        let [handle, _] = self.identify(ir.at(kernel), kernel);
-        let ([width, height, depth], radix) = (positions(ir, "block_dim"), constant(ir, 1 << 16));
-        let flag = constant(ir, self.has_only_barriers.into());
-        let top = combine(ir, depth, radix, flag);
-        let upper = combine(ir, height, radix, top);
-        let size = combine(ir, width, radix, upper);
-        let handle = as_bits(ir, handle);
-        let (mut start, mut end) = (handle, handle);
+    /// Ends the block with the report of a fault in an access.
+    pub(super) fn raise_at(&self, ir: &mut Rewriter, access: Op, fault: &[Value]) {
+        let details = [fault.to_vec(), kern::indices(ir, access).to_vec(), extents(ir, access)].concat();
+        let (index, array) = describe(ir, access);
+        let element = if details.len() == fault.len() { String::new() } else { format!(" ({index} of {array})") };
+        self.raise(ir, &element, &details);
+    }
+
+    /// The block's first thread tells the checks where it is, where its shared memory lies, which is all in one piece,
+    /// and where the arguments do.
+    fn enter(&mut self, ir: &mut Rewriter, kernel: Op, storage: &[Op], global: &mut GlobalMemory) {
+        let first_op = ir.entry_block(kernel).and_then(|entry| ir.ops(entry).next()).expect("a kernel has a body");
+        let [handle, thread] = self.identify(ir.at(kernel), kernel);
+        let zero = constant(ir, 0);
+        let is_first = arith::cmpi(ir, "eq", thread, zero);
+        let (head, rest) = (ir.current_block(), ir.split_block(first_op));
+        let block = ir.block_after(head, &[]);
+        ir.set_block_name(block, "first_thread");
+        cf::cond_br(ir.at_end(head), is_first, (block, &[]), (rest, &[]));
+        let ([width, height, depth], radix) = (positions(ir.at_end(block), "block_dim"), constant(ir, 1 << 16));
+        let flags = constant(ir, u64::from(self.cell_size.ilog2()) << 8 | u64::from(self.has_only_barriers));
+        let shape = [depth, height, width].into_iter().fold(flags, |high, low| combine(ir, low, radix, high));
+        let mut start = as_bits(ir, handle);
+        let mut end = start;
         for &op in storage {
             let [address, bytes] = match ir.symbol_name(op).map(Attr::symbol) {
                 Some(name) => {
@@ -196,27 +251,26 @@ impl Checks {
             let last = ir.create(&arith::ADDI, [first, bytes]);
             (start, end) = (ir.create(&arith::MINUI, [start, first]), ir.create(&arith::MAXUI, [end, last]));
         }
-        let shift = constant(ir, self.cell_size.ilog2().into());
-        self.call(ir, check::ENTER, &[size, start, end, shift], &[]);
-        let [start, _, marks] = header(ir);
-        self.distance_to_marks = Some(ir.create(&arith::SUBI, [marks, start]));
-    }
-
-    fn branch_off_if(&self, ir: &mut Rewriter, op: Op, fault: Value) {
-        let none = constant(ir, 0);
-        let is_fault = arith::cmpi(ir, "ne", fault, none);
-        branch_off(ir, op, is_fault);
+        let arguments = [handle, shape, start, end, packed(ir, "block_idx"), packed(ir, "grid_dim")];
+        call(ir, check::ENTER, &arguments, &[]);
+        global.announce_arguments(ir, handle);
+        cf::br(ir, rest, &[]);
+        global.note_exposed(ir.at_start(rest));
+        if !storage.is_empty() {
+            let operands = [Word::Marks.load(ir), Word::SharedStart.load(ir)];
+            self.distance_to_marks = Some(ir.create(&arith::SUBI, operands));
+        }
     }
 
     /// Most reads are of what many threads read between two barriers. The checks mark those cells, and are not called.
-    fn is_unsettled(&self, ir: &mut Rewriter, op: Op, address: Value) -> Value {
+    fn is_unsettled(&self, ir: &mut Rewriter, op: Op, address: Value, is_surely_shared: bool) -> Value {
         let address = as_bits(ir, address);
-        let kernel = ir.enclosing_function(op).filter(|&function| Some(function) == kern::entry_function(ir));
-        let is_inside = kernel.is_some_and(|kernel| is_shared_memory(ir, ir.operand(op, 0), kernel) == Some(true));
-        let mark = match self.distance_to_marks.filter(|_| is_inside) {
+        let is_in_kernel = ir.enclosing_function(op) == kern::entry_function(ir);
+        let mark = match self.distance_to_marks.filter(|_| is_surely_shared && is_in_kernel) {
             Some(distance) => ir.create(&arith::ADDI, [address, distance]),
             None => {
-                let [start, bytes, marks] = header(ir);
+                let [start, bytes, marks] =
+                    [Word::SharedStart, Word::SharedBytes, Word::Marks].map(|word| word.load(ir));
                 let offset = ir.create(&arith::SUBI, [address, start]);
                 // The mark after the last stands for all other memory.
                 let offset = ir.create(&arith::MINUI, [offset, bytes]);
@@ -228,19 +282,14 @@ impl Checks {
         arith::cmpi(ir, "eq", mark, unset)
     }
 
-    fn access(&mut self, ir: &mut Rewriter, op: Op) {
-        let (array, indices, size) = (ir.operand(op, 0), kern::indices(ir, op).to_vec(), access_size(ir, op));
-        let mut address = ir.at(op).build(&kern::ADDRESS).operands([array]).operands(&indices).value();
-        if let Some(part @ 1..) = ir.int_attr(op, "part") {
-            let bytes = constant(ir, part as u64 * size);
-            address = ir.create(&kern::OFFSET, [address, bytes]);
-        }
-        let mut arguments = vec![address, constant(ir, size), self.site(ir, op)];
+    fn shared_access(&mut self, ir: &mut Rewriter, op: Op, is_surely_shared: bool) {
+        let (address, size, site) = (address_of(ir.at(op), op), access_size(ir, op), self.site(ir, op));
+        let mut arguments = vec![address, constant(ir, size), constant(ir, site.to_bits())];
         let name = match ir.def(op) {
             def if def == &kern::LOAD && ir.attr(op, check::MAY_BE_PADDING).is_some() => check::COPY,
             def if def == &kern::LOAD => check::READ,
             def if def == &kern::STORE => {
-                let stored = ir.operand(op, 1 + indices.len());
+                let stored = ir.operand(op, 1 + kern::indices(ir, op).len());
                 arguments.push(as_bits(ir, stored));
                 check::WRITE
             }
@@ -249,28 +298,34 @@ impl Checks {
         };
         let may_skip = name == check::READ && self.has_only_barriers && size == self.cell_size;
         if may_skip {
-            let is_unsettled = self.is_unsettled(ir, op, address);
+            let is_unsettled = self.is_unsettled(ir, op, address, is_surely_shared);
             branch_off(ir, op, is_unsettled);
         }
         let fault = self.ask(ir, name, &arguments);
-        if may_skip {
-            let (none, rest) = (constant(ir, 0), ir.block_of(op));
-            let (is_fault, faulty) = (arith::cmpi(ir, "ne", fault, none), ir.block_after(ir.current_block(), &[]));
-            cf::cond_br(ir, is_fault, (faulty, &[]), (rest, &[]));
-            ir.at_end(faulty);
-        } else {
-            self.branch_off_if(ir, op, fault);
-        }
-        let details = [vec![fault], indices, extents(ir, op)].concat();
-        let (index, array) = describe(ir, op);
-        self.raise(ir, &format!(" ({index} of {array})"), &details);
+        branch_off_if(ir, op, fault);
+        self.raise_at(ir, op, &[fault]);
     }
 
     fn barrier(&mut self, ir: &mut Rewriter, op: Op, number: usize) {
-        self.call(ir.after(op), check::DEPART, &[], &[]);
-        let arguments = [constant(ir.at(op), number as u64), self.site(ir, op)];
+        let depart = if ir.is(op, &kern::GRID_BARRIER) { check::DEPART_IN_GRID } else { check::DEPART };
+        self.call(ir.after(op), depart, &[], &[]);
+        let arguments = [number as u64, self.site(ir, op).to_bits()].map(|number| constant(ir.at(op), number));
         let fault = self.ask(ir, check::ARRIVE, &arguments);
-        self.branch_off_if(ir, op, fault);
+        branch_off_if(ir, op, fault);
         self.raise(ir, "", &[fault]);
+    }
+}
+
+/// Goes on to `op` unless a check has answered with a fault, and leaves the rewriter in the block for that case. The
+/// rewriter is just before `op`, or in a block that has been [branched off](branch_off) there.
+pub(super) fn branch_off_if(ir: &mut Rewriter, op: Op, fault: Value) {
+    let (none, rest) = (constant(ir, 0), ir.block_of(op));
+    let is_fault = arith::cmpi(ir, "ne", fault, none);
+    if ir.current_block() == rest {
+        branch_off(ir, op, is_fault);
+    } else {
+        let faulty = ir.block_after(ir.current_block(), &[]);
+        cf::cond_br(ir, is_fault, (faulty, &[]), (rest, &[]));
+        ir.at_end(faulty);
     }
 }

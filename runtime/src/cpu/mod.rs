@@ -7,7 +7,7 @@ mod kernel;
 mod memory;
 
 pub(crate) use device::devices;
-pub use exec::{CpuKernel, CpuLayout, Schedule};
-pub use isolate::{Death, Isolated, isolate};
+pub use exec::{CpuKernel, CpuLayout, Schedule, Watch};
+pub use isolate::{Death, Isolated, Worker, isolate};
 pub use kernel::set_interrupt_check;
 pub(crate) use memory::SLACK_BYTES;

@@ -10,6 +10,8 @@ use clap::Args;
 use keelback_codegen::cuda::Arch;
 use keelback_dialects::{Conversion, Cost, FunctionInfo, ParameterKind, Signature, func, kern};
 use keelback_ir::{Diagnostic, Loc, Result};
+use keelback_passes::check::InsertChecks;
+use keelback_passes::{Pipeline, Step};
 use keelback_runtime::{Device, JitOptions, LaunchConfig, Target, choose_target, wants_checks};
 
 use self::npy::Npy;
@@ -117,9 +119,6 @@ pub(super) fn run(compiler: &Compiler, console: &Console, flags: &Arguments) -> 
     let recorded = input.launch()?;
     let config = flags.launch.config(recorded.as_ref().map(|launch| launch.config))?;
     let from = input.origin(compiler, flags.from, Stage::Loops)?.stage;
-    if flags.check && from >= Stage::Typed {
-        return usage(Err(plain("--check needs the kernel at stage py or ssa")));
-    }
     let callee = Callee::find(compiler, &input, &flags.kernel)?;
     let (arguments, mut buffers, outputs) = match recorded.filter(|_| flags.arguments.is_empty()) {
         Some(launch) => {
@@ -149,6 +148,9 @@ pub(super) fn run(compiler: &Compiler, console: &Console, flags: &Arguments) -> 
     let mut build = |with_facts: bool| {
         let artifact = watcher.compile(&input, |compilation| {
             compilation.assume_stage(from);
+            if input.checked && from >= Stage::Typed {
+                compilation.run(&Pipeline::from_iter([Step::of::<InsertChecks>()]))?;
+            }
             if with_facts && from < Stage::Typed {
                 let options = compilation.options;
                 let kernel = (compilation.advance_past(INFER_TYPES)?, options, device);

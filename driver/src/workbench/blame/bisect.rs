@@ -41,11 +41,11 @@ impl Verdict<'_> {
         let (builder, step) = (&self.builder, &self.builder.rows[row].step);
         let test = |allowed| {
             (builder.inquiry.progress)(&format!("{}: trying {allowed} rewrites of '{}'", builder.name(), step.name()));
-            let lowered = builder.lower(trial, Some(&mut Ration::new(step, allowed)));
-            Ok(self.symptom_of(lowered, trial.llvm)?.filter(Symptom::is_certain))
+            let examined = builder.examine(builder.start()?, trial, Some(&mut Ration::new(step, allowed)));
+            Ok(self.symptom_of(examined, trial)?.filter(Symptom::is_certain))
         };
         let mut all = Ration::new(step, usize::MAX);
-        _ = builder.lower(trial, Some(&mut all));
+        _ = builder.examine(builder.start()?, trial, Some(&mut all));
         // A pattern that panics has begun and never ended.
         all.applied.extend((all.nesting > 0).then_some(all.tries));
         if all.applied.is_empty() || test(0)?.is_some() {
@@ -53,7 +53,7 @@ impl Verdict<'_> {
         }
         let (number, symptom) = first_with_symptom(all.applied.len(), symptom, test)?;
         let mut witness = Ration { watched: all.applied[number - 1], ..Ration::new(step, number) };
-        _ = builder.lower(trial, Some(&mut witness));
+        _ = builder.examine(builder.start()?, trial, Some(&mut witness));
         let unsteady = || Diagnostic::plain(format!("cannot judge: '{}' does something else each time", step.name()));
         let (name, op, before) = witness.before.ok_or_else(unsteady)?;
         let position = (number, all.applied.len());
@@ -74,8 +74,8 @@ impl Verdict<'_> {
                 return Ok(Some(symptom.clone()));
             };
             let rest = Trial { optional_before: row, ..trial };
-            let lowered = builder.advance(Partial { module, ..end }, builder.rows.len(), rest, None);
-            Ok(self.symptom_of(lowered.map(|partial| partial.module), trial.llvm)?.filter(Symptom::is_certain))
+            let examined = builder.examine(Partial { module, ..end }, rest, None);
+            Ok(self.symptom_of(examined, rest)?.filter(Symptom::is_certain))
         };
         let (before, Snapshot { edits, .. }, end) = stop_at(usize::MAX)?;
         let mut rewrite =

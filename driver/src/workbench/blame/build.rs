@@ -1,38 +1,42 @@
 //! Compiles the kernel for the CPU, with a chosen part of its optional passes.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
 
 use keelback_dialects::{FunctionInfo, Resolver, Signature, arith, kern, math};
 use keelback_ir::text::{PrintOptions, print};
-use keelback_ir::{Attr, Diagnostic, Module, Result, Rewriter};
+use keelback_ir::{Diagnostic, Module, Result, Rewriter};
 use keelback_passes::analysis::Facts;
-use keelback_passes::check::{CheckBounds, CheckThreads, report_races_in_arguments};
+use keelback_passes::check::InsertChecks;
 use keelback_passes::threads::AssumeFacts;
 use keelback_passes::{Instrument, Pipeline, Step};
 use keelback_runtime::{Device, JitOptions, Target};
 
 use super::Inquiry;
 use crate::compilation::INFER_TYPES;
+use crate::compiler::position;
 use crate::program::Program;
 use crate::{Options, Row, Stage, TargetDef};
 
+/// Enough for a trial with each kind of checks, and one without.
+const KEPT_PROGRAMS: usize = 3;
+
 /// A change to the typed kernel, which shows whether its own results can be trusted.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) enum Twist {
     None,
     /// It reports its own faults.
     Checked,
+    /// The same, except for races in global memory.
+    PartlyChecked,
     /// Threads and blocks take each other's places, so that they run in the opposite order.
     Reversed,
     /// The threads of a block take turns at each store, as a warp's do, so that an update may be lost.
     InStep,
-    /// It reports a thread that reads what another writes in an argument.
-    Watched,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(super) struct Trial {
     /// The optional passes of the rows before this one run.
     pub(super) optional_before: usize,
@@ -53,14 +57,28 @@ pub(super) struct Partial {
     pub(super) next: usize,
 }
 
+impl Partial {
+    /// The module is past type inference, and so needs no resolver.
+    pub(super) fn copy(&self) -> Partial {
+        Partial { module: self.module.clone(), resolver: None, next: self.next }
+    }
+}
+
 pub(super) struct Baseline {
-    pub(super) typed: Module,
+    pub(super) typed: Partial,
     pub(super) has_fastmath: bool,
     pub(super) plain: Rc<Program>,
     pub(super) checked: Rc<Program>,
-    pub(super) watched: Rc<Program>,
+    partly_checked: OnceCell<Result<Rc<Program>>>,
     /// With the threads in other orders.
     pub(super) reordered: [Rc<Program>; 2],
+}
+
+impl Baseline {
+    pub(super) fn partly_checked(&self, builder: &Builder) -> Result<Rc<Program>> {
+        let trial = Trial { twist: Twist::PartlyChecked, ..Trial::REFERENCE };
+        self.partly_checked.get_or_init(|| builder.program(&self.typed, trial)).clone()
+    }
 }
 
 pub(super) struct Builder<'a> {
@@ -71,17 +89,24 @@ pub(super) struct Builder<'a> {
     /// The first row that the input has not been through.
     first: usize,
     /// The first row that is the CPU's.
-    lowering: usize,
+    pub(super) lowering: usize,
+    /// Whether the IR is verified after each pass that is examined.
+    pub(super) verifies_each: bool,
     pub(super) signature: Signature,
     pub(super) parameter_names: Vec<String>,
-    /// The last program and what it was made of, as many passes change nothing.
-    last: RefCell<Option<(String, bool, Rc<Program>)>>,
+    /// The last programs and what they were made of, as many passes change nothing.
+    kept: RefCell<Vec<(String, Trial, Rc<Program>)>>,
 }
 
 impl<'a> Builder<'a> {
     pub(super) fn new(inquiry: &'a Inquiry<'a>, target: &str) -> Result<Builder<'a>> {
         let (examined, cpu) = (inquiry.compiler.target(target)?, inquiry.compiler.target("cpu")?);
         let mut rows: Vec<Row> = examined.rows.iter().filter(|row| row.is_portable).cloned().collect();
+        if let Some((step, place)) = &inquiry.guest
+            && let Some((at, beside)) = position(&rows, *place, &[])
+        {
+            rows.insert(at, Row { step: step.clone(), required: false, ..rows[beside].clone() });
+        }
         let (first, lowering) = (rows.partition_point(|row| row.stage <= inquiry.from), rows.len());
         let is_lowering = |row: &&Row| !row.is_portable && (row.required || examined.name() == cpu.name());
         rows.extend(cpu.rows.iter().filter(is_lowering).cloned());
@@ -96,19 +121,23 @@ impl<'a> Builder<'a> {
             values.len() == signature.arguments.len() && FunctionInfo::read(&module, entry).captures == 0;
         let name = |at: usize| values.get(at).filter(|_| has_one_each).and_then(|&value| module.name(value));
         let names = (0..signature.arguments.len()).map(|at| name(at).map_or(format!("arg{at}"), str::to_owned));
-        let (parameter_names, last) = (names.collect(), RefCell::default());
-        Ok(Builder { inquiry, examined, cpu, rows, first, lowering, signature, parameter_names, last })
+        let (parameter_names, kept, verifies_each) = (names.collect(), RefCell::default(), true);
+        Ok(Builder { inquiry, examined, cpu, rows, first, lowering, verifies_each, signature, parameter_names, kept })
     }
 
     pub(super) fn name(&self) -> &'static str {
         self.examined.name()
     }
 
+    /// The row of type inference, unless the input is past it.
+    pub(super) fn typing(&self) -> Option<usize> {
+        self.rows.iter().position(|row| row.step.name() == INFER_TYPES).filter(|&row| row >= self.first)
+    }
+
     /// Makes the trials compile the variant for some launch facts, in place of any earlier one. False if the input is
     /// past the passes that would use them.
     pub(super) fn assume(&mut self, facts: Facts) -> bool {
-        let typing = self.rows.iter().position(|row| row.step.name() == INFER_TYPES);
-        let Some(typing) = typing.filter(|&row| row >= self.first) else { return false };
+        let Some(typing) = self.typing() else { return false };
         let row = Row::optional(Stage::Typed, AssumeFacts::new(facts));
         if self.rows[typing + 1].step.name() == row.step.name() {
             self.rows[typing + 1] = row;
@@ -128,30 +157,50 @@ impl<'a> Builder<'a> {
         Ok(Partial { module, resolver, next: self.first })
     }
 
-    pub(super) fn lower(&self, trial: Trial, instrument: Option<&mut dyn Instrument>) -> Result<Module> {
-        Ok(self.advance(self.start()?, self.rows.len(), trial, instrument)?.module)
-    }
-
     /// The kernel with the required passes alone.
     pub(super) fn baseline(&self) -> Result<Baseline> {
-        let typed = self.advance(self.start()?, self.lowering, Trial::REFERENCE, None)?.module;
-        let program = |trial| {
-            let start = Partial { module: typed.clone(), resolver: None, next: self.lowering };
-            self.load(self.advance(start, self.rows.len(), trial, None)?.module, false)
-        };
-        let checked = program(Trial { twist: Twist::Checked, ..Trial::REFERENCE })?;
-        let [reversed, in_step] =
-            [Twist::Reversed, Twist::InStep].map(|twist| program(Trial { twist, ..Trial::REFERENCE }));
-        let is_fast = |op| typed.attr(op, "fastmath").is_some_and(|flags| flags.to_string().contains("<fast>"));
-        let has_fastmath = typed.walk(typed.root()).into_iter().any(is_fast);
+        let typed = self.advance(self.start()?, self.lowering, Trial::REFERENCE, None)?;
+        let (program, module) = (|twist| self.program(&typed, Trial { twist, ..Trial::REFERENCE }), &typed.module);
+        let is_fast = |op| module.attr(op, "fastmath").is_some_and(|flags| flags.to_string().contains("<fast>"));
         Ok(Baseline {
-            plain: program(Trial::REFERENCE)?,
-            checked,
-            watched: program(Trial { twist: Twist::Watched, ..Trial::REFERENCE })?,
-            reordered: [reversed?, in_step?],
-            has_fastmath,
+            has_fastmath: module.walk(module.root()).into_iter().any(is_fast),
+            reordered: [program(Twist::Reversed)?, program(Twist::InStep)?],
+            plain: program(Twist::None)?,
+            checked: program(Twist::Checked)?,
+            partly_checked: OnceCell::new(),
             typed,
         })
+    }
+
+    /// Runs the rows that the trial is about. If checks can follow them, those that lower for the CPU are left.
+    pub(super) fn examine(
+        &self,
+        partial: Partial,
+        trial: Trial,
+        instrument: Option<&mut dyn Instrument>,
+    ) -> Result<Partial> {
+        let is_portable = trial.optional_before.max(partial.next) <= self.lowering;
+        self.advance(partial, if is_portable { self.lowering } else { self.rows.len() }, trial, instrument)
+    }
+
+    /// Whether a trial that has been [examined](Builder::examine) runs with checks. They would keep LLVM from relying on
+    /// a false promise.
+    pub(super) fn can_check(&self, examined: &Partial, trial: Trial) -> bool {
+        examined.next == self.lowering && !trial.llvm
+    }
+
+    /// Finishes a trial that has been [examined](Builder::examine).
+    pub(super) fn program(&self, examined: &Partial, trial: Trial) -> Result<Rc<Program>> {
+        let text = print(&examined.module, examined.module.root(), PrintOptions::default().numbered());
+        let trial = Trial { optional_before: trial.optional_before.min(1), ..trial };
+        if let Some((_, _, program)) = self.kept.borrow().iter().find(|kept| kept.1 == trial && kept.0 == text) {
+            return Ok(program.clone());
+        }
+        let program = Rc::new(self.finish(examined.copy(), trial)?);
+        let mut kept = self.kept.borrow_mut();
+        kept.truncate(KEPT_PROGRAMS - 1);
+        kept.insert(0, (text, trial, program.clone()));
+        Ok(program)
     }
 
     /// Runs the trial's rows up to `end`.
@@ -175,15 +224,18 @@ impl<'a> Builder<'a> {
                 round_every_operation(&mut Rewriter::new(&mut partial.module));
                 match trial.twist {
                     Twist::None => {}
-                    Twist::Checked => partial.module = self.with_checks(partial.module)?,
+                    Twist::Checked | Twist::PartlyChecked => {
+                        partial.module = self.with_checks(partial.module, trial)?
+                    }
                     Twist::Reversed => reverse_positions(&mut Rewriter::new(&mut partial.module)),
-                    Twist::Watched => report_races_in_arguments(&mut Rewriter::new(&mut partial.module)),
                     Twist::InStep => yield_before_stores(&mut Rewriter::new(&mut partial.module)),
                 }
             }
             // The rows of stage `ssa` are taken from the target, for the functions that type inference comes upon.
             let target = TargetDef { rows: chosen(0..self.lowering), ..target.clone() };
-            let options = Options { target: target.name().to_owned(), verify_each: true, ..Options::default() };
+            let is_examined = range.start < self.lowering || trial.optional_before > self.lowering;
+            let verify_each = self.verifies_each && is_examined;
+            let options = Options { target: target.name().to_owned(), verify_each, ..Options::default() };
             let mut compilation = self.inquiry.compiler.start(partial.module, &options)?;
             compilation.target = &target;
             if let Some(resolver) = &mut partial.resolver {
@@ -198,32 +250,26 @@ impl<'a> Builder<'a> {
         Ok(Partial { next: end, ..partial })
     }
 
-    fn with_checks(&self, mut module: Module) -> Result<Module> {
-        if let Some(kernel) = kern::entry_function(&module).filter(|&it| module.attr(it, kern::CHECKED).is_none()) {
-            Rewriter::new(&mut module).set_attr(kernel, kern::CHECKED, Attr::Unit);
-            let options = Options { target: self.cpu.name().to_owned(), ..Options::default() };
-            let mut compilation = self.inquiry.compiler.start(module, &options)?;
-            compilation.run(&Pipeline::from_iter([Step::of::<CheckBounds>(), Step::of::<CheckThreads>()]))?;
-            module = compilation.into_module();
-        }
-        Ok(module)
+    fn with_checks(&self, module: Module, trial: Trial) -> Result<Module> {
+        let mut checks = InsertChecks::default();
+        (checks.global, checks.views) = (trial.twist == Twist::Checked, trial.optional_before == 0);
+        let options = Options { target: self.cpu.name().to_owned(), verify_each: false, ..Options::default() };
+        let mut compilation = self.inquiry.compiler.start(module, &options)?;
+        compilation.run(&Pipeline::from_iter([Step::new(checks)]))?;
+        Ok(compilation.into_module())
     }
 
-    /// `module` has been through all rows.
-    pub(super) fn load(&self, module: Module, llvm: bool) -> Result<Rc<Program>> {
-        let text = print(&module, module.root(), PrintOptions::default().numbered());
-        if let Some((_, _, program)) = self.last.borrow().as_ref().filter(|last| last.0 == text && last.1 == llvm) {
-            return Ok(program.clone());
-        }
-        let options = Options { target: self.cpu.name().to_owned(), optimize: llvm, ..Options::default() };
+    /// Runs the rest of the trial's rows, and loads the result.
+    pub(super) fn finish(&self, partial: Partial, trial: Trial) -> Result<Program> {
+        let module = self.advance(partial, self.rows.len(), trial, None)?.module;
+        let options =
+            Options { target: self.cpu.name().to_owned(), optimize: trial.llvm, quick: true, ..Options::default() };
         let mut compilation = self.inquiry.compiler.start(module, &options)?;
         compilation.assume_stage(Stage::Mlir);
         let artifact = compilation.artifact()?;
         let program =
             Device::open(Target::Cpu, 0).and_then(|cpu| Program::load(&artifact, cpu, &JitOptions::default()));
-        let program = Rc::new(program.map_err(|error| Diagnostic::plain(error.to_string()))?);
-        self.last.replace(Some((text, llvm, program.clone())));
-        Ok(program)
+        program.map_err(|error| Diagnostic::plain(error.to_string()))
     }
 }
 

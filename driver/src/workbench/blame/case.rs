@@ -4,18 +4,18 @@ use std::cell::RefCell;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use keelback_dialects::check::RACE_EXCEPTION;
+use keelback_dialects::check::GLOBAL_RACE;
 use keelback_ir::text::Separated;
 use keelback_ir::{Diagnostic, Result};
 use keelback_runtime::cpu::{Death, isolate};
 
-use super::build::{Baseline, Builder};
+use super::build::{Baseline, Builder, Twist};
 use super::compare::{Difference, Output, outputs};
 use crate::program::{Argument, Program};
 use crate::workbench::Launch;
 
 /// Bytes on each side of an array, so that a near miss reads the same in every run and a stray write is seen.
-const MARGIN: usize = 4096;
+pub(super) const MARGIN: usize = 4096;
 const MARGIN_BYTE: u8 = 0xA5;
 /// A trial has never ended once it has taken this many times as long as the reference, and [`LEAST_TIME_LIMIT`].
 const TIME_LIMIT_FACTOR: u32 = 10;
@@ -97,6 +97,8 @@ impl Run {
 #[derive(Clone)]
 pub(super) enum Symptom {
     DoesNotCompile(Diagnostic),
+    /// A check has found something: the lines that say what.
+    Fault(Vec<String>),
     /// The lines that say what differs, and whether the order of the threads could not explain it.
     Differs {
         lines: Vec<String>,
@@ -118,6 +120,26 @@ pub(super) enum Order {
     Matters,
 }
 
+/// The reference with the checks that it passes.
+pub(super) struct CheckedRun {
+    pub(super) run: Run,
+    /// A race in global memory, which has then been overlooked.
+    pub(super) race: Option<String>,
+}
+
+impl CheckedRun {
+    pub(super) fn of(builder: &Builder, baseline: &Baseline, launch: &Launch, limit: Duration) -> Result<CheckedRun> {
+        let run = Run::of(&baseline.checked, launch, limit)?;
+        let race = match &run.ending {
+            Ending::Raised(exception, report) if exception.contains(GLOBAL_RACE) => {
+                report.replacen("RuntimeError: ", "", 1)
+            }
+            _ => return Ok(CheckedRun { run, race: None }),
+        };
+        Ok(CheckedRun { run: Run::of(&*baseline.partly_checked(builder)?, launch, limit)?, race: Some(race) })
+    }
+}
+
 pub(super) struct Case {
     /// With margins around the arrays.
     pub(super) launch: Launch,
@@ -125,9 +147,13 @@ pub(super) struct Case {
     pub(super) description: String,
     pub(super) outputs: Vec<(Output, Order)>,
     pub(super) tolerance: f64,
-    reference: Run,
+    /// Whether some arrays were made to share memory.
+    pub(super) overlaps: bool,
+    pub(super) reference: Run,
+    /// Unless the reference does not finish with checks.
+    checked: Option<CheckedRun>,
     printing_order: Order,
-    /// Where a thread reads what another writes. No value can then be trusted.
+    /// The report of a race in global memory. No value can then be trusted.
     pub(super) race: Option<String>,
     last: RefCell<(Weak<Program>, Option<Symptom>)>,
 }
@@ -151,19 +177,25 @@ pub(super) fn with_margins(mut launch: Launch) -> Launch {
 impl Case {
     pub(super) fn given(builder: &Builder, baseline: &Baseline, launch: &Launch) -> Result<Case> {
         let (launch, limit) = (with_margins(launch.clone()), builder.inquiry.time_limit);
-        let checked = Run::of(&baseline.checked, &launch, limit)?;
-        if let Ending::Raised(_, report) = &checked.ending
+        let checked = CheckedRun::of(builder, baseline, &launch, limit)?;
+        if let Ending::Raised(_, report) = &checked.run.ending
             && Run::of(&baseline.plain, &launch, limit)?.ending == Ending::Finished
         {
             return Err(Diagnostic::plain("cannot judge: the kernel itself is at fault with these arguments")
                 .with_note(report)
                 .with_note("passes may do anything with such a kernel"));
         }
-        Case::new(builder, baseline, launch, "the given arguments".to_owned())
+        Case::new(builder, baseline, launch, checked, "the given arguments".to_owned())
     }
 
     /// `launch` has margins.
-    pub(super) fn new(builder: &Builder, baseline: &Baseline, launch: Launch, description: String) -> Result<Case> {
+    pub(super) fn new(
+        builder: &Builder,
+        baseline: &Baseline,
+        launch: Launch,
+        checked: CheckedRun,
+        description: String,
+    ) -> Result<Case> {
         let limit = builder.inquiry.time_limit;
         let reference = Run::of(&baseline.plain, &launch, limit)?;
         if matches!(reference.ending, Ending::Failed(_) | Ending::Died(_)) {
@@ -173,17 +205,22 @@ impl Case {
         let tolerance = builder.inquiry.tolerance.unwrap_or(f64::from(baseline.has_fastmath) * ROUNDING);
         let outputs = outputs(&builder.signature.arguments, &builder.parameter_names, &launch.arguments);
         let (printing_order, last) = (Order::Irrelevant, RefCell::new((Rc::downgrade(&baseline.plain), None)));
-        let watched_limit = (reference.time * TIME_LIMIT_FACTOR).max(LEAST_TIME_LIMIT) * REORDERING_FACTOR;
-        let race = match Run::of(&baseline.watched, &launch, watched_limit.min(limit))?.ending {
-            Ending::Raised(exception, report) if exception.split('(').next() == Some(RACE_EXCEPTION) => {
-                Some(report.replacen(&format!("{RACE_EXCEPTION}: "), "", 1))
-            }
-            _ => None,
+        let (race, checked) = (checked.race.clone(), (checked.run.ending == Ending::Finished).then_some(checked));
+        let mut case = Case {
+            launch,
+            description,
+            outputs: vec![],
+            tolerance,
+            overlaps: false,
+            reference,
+            checked,
+            printing_order,
+            race,
+            last,
         };
-        let mut case = Case { launch, description, outputs: vec![], tolerance, reference, printing_order, race, last };
         case.outputs = outputs.into_iter().map(|output| (output, Order::Irrelevant)).collect();
         for program in &baseline.reordered {
-            let other = Run::of(program, &case.launch, case.limit() * REORDERING_FACTOR)?;
+            let other = Run::of(program, &case.launch, case.limit(Twist::None) * REORDERING_FACTOR)?;
             for (output, order) in &mut case.outputs {
                 let is_within =
                     |tolerance| output.compare(&case.reference.buffers, &other.buffers, tolerance).is_none();
@@ -201,8 +238,21 @@ impl Case {
         Ok(case)
     }
 
-    pub(super) fn limit(&self) -> Duration {
-        (self.reference.time * TIME_LIMIT_FACTOR).max(LEAST_TIME_LIMIT)
+    /// The checks that trials must pass, as the reference does.
+    pub(super) fn checks(&self) -> Twist {
+        match &self.checked {
+            None => Twist::None,
+            Some(CheckedRun { race: None, .. }) => Twist::Checked,
+            Some(_) => Twist::PartlyChecked,
+        }
+    }
+
+    fn reference(&self, twist: Twist) -> &Run {
+        self.checked.as_ref().filter(|_| twist != Twist::None).map_or(&self.reference, |checked| &checked.run)
+    }
+
+    pub(super) fn limit(&self, twist: Twist) -> Duration {
+        (self.reference(twist).time * TIME_LIMIT_FACTOR).max(LEAST_TIME_LIMIT)
     }
 
     /// Whether the reference changed or printed anything. If not, there is nothing to compare.
@@ -210,23 +260,24 @@ impl Case {
         self.reference.buffers != self.launch.buffers || !self.reference.printed.is_empty()
     }
 
-    pub(super) fn try_on(&self, program: &Rc<Program>) -> Result<Option<Symptom>> {
+    /// `twist` is the one that the program has.
+    pub(super) fn try_on(&self, program: &Rc<Program>, twist: Twist) -> Result<Option<Symptom>> {
         let mut last = self.last.borrow_mut();
         if !last.0.ptr_eq(&Rc::downgrade(program)) {
-            *last = (
-                Rc::downgrade(program),
-                self.contrast(&self.reference, &Run::of(program, &self.launch, self.limit())?),
-            );
+            let run = Run::of(program, &self.launch, self.limit(twist))?;
+            *last = (Rc::downgrade(program), self.contrast(self.reference(twist), &run, twist));
         }
         Ok(last.1.clone())
     }
 
-    pub(super) fn contrast(&self, reference: &Run, run: &Run) -> Option<Symptom> {
+    pub(super) fn contrast(&self, reference: &Run, run: &Run, twist: Twist) -> Option<Symptom> {
         if !run.ending.is_like(&reference.ending) {
-            let [now, before] = [run, reference].map(|run| run.ending.words(self.limit()));
-            return Some(Symptom::Differs {
-                lines: vec![format!("the kernel {now}"), format!("before, it {before}")],
-                is_certain: true,
+            let [now, before] = [run, reference].map(|run| run.ending.words(self.limit(twist)));
+            let lines =
+                vec![format!("the kernel {now}"), format!("before, it {before}"), format!("with {}", self.description)];
+            return Some(match run.ending {
+                Ending::Raised(..) if twist != Twist::None => Symptom::Fault(lines),
+                _ => Symptom::Differs { lines, is_certain: true },
             });
         }
         let (mut lines, mut is_certain) = (vec![], false);

@@ -47,6 +47,10 @@ pub(super) fn fields(ty: &Ty) -> Vec<Field> {
 /// An array or record that the kernel may write.
 pub(super) struct Output {
     pub(super) name: String,
+    /// Among the launch's arguments.
+    pub(super) position: usize,
+    /// Of its elements.
+    pub(super) ty: Ty,
     pub(super) view: ArrayArgument,
     pub(super) is_array: bool,
     fields: Vec<Field>,
@@ -57,17 +61,22 @@ pub(super) fn outputs(types: &[Ty], names: &[String], arguments: &[Argument]) ->
         let leaves = leaves(ty).into_iter().enumerate();
         leaves.map(move |(at, leaf)| (leaf, if ty.items().is_some() { format!("{name}[{at}]") } else { name.clone() }))
     });
-    let output = |((leaf, name), argument): ((Leaf, String), &Argument)| match (leaf, argument) {
-        (Leaf::Array(ty), Argument::Array(view)) if view.item_size == ty.item_size() => {
-            Some(Output { name, view: view.clone(), is_array: true, fields: fields(&ty.dtype) })
-        }
+    let output = |((leaf, name), (position, argument)): ((Leaf, String), (usize, &Argument))| match (leaf, argument) {
+        (Leaf::Array(ty), Argument::Array(view)) if view.item_size == ty.item_size() => Some(Output {
+            name,
+            position,
+            ty: ty.dtype.clone(),
+            view: view.clone(),
+            is_array: true,
+            fields: fields(&ty.dtype),
+        }),
         (Leaf::Address(ty), &Argument::Address(buffer)) => {
             let view = ArrayArgument::contiguous(buffer, ty.size()?, &[], false);
-            Some(Output { name, view, is_array: false, fields: fields(&ty) })
+            Some(Output { name, position, view, is_array: false, fields: fields(&ty), ty })
         }
         _ => None,
     };
-    named.zip(arguments).filter_map(output).collect()
+    named.zip(arguments.iter().enumerate()).filter_map(output).collect()
 }
 
 pub(super) struct Difference {

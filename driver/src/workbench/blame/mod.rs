@@ -1,30 +1,35 @@
 //! Finds the rewrite that changes a kernel's results.
 //!
 //! The reference is the kernel compiled with the required passes alone. Each trial allows one more optional pass, runs
-//! on the CPU, and is compared with the reference. Within the first pass that differs, trials allow so many rewrites.
+//! on the CPU with checks, and is compared with the reference. Within the first pass that differs, trials allow so many rewrites.
 //!
 //! `build` compiles a trial, `case` runs and compares it, `bisect` looks inside a pass, `seed` makes up arguments,
-//! and `regression` writes a test.
+//! `overlap` makes them share memory, and `regression` writes a test. `screen` only asks, quickly, whether there is
+//! anything to find.
 
 mod bisect;
 mod build;
 mod case;
 mod compare;
+mod overlap;
 mod regression;
 mod report;
+mod screen;
 mod seed;
 
 use std::time::Duration;
 
 use keelback_dialects::{Resolver, kern};
-use keelback_ir::{Diagnostic, Module, Result};
+use keelback_ir::{Module, Result};
+use keelback_passes::Step;
 use keelback_passes::analysis::Facts;
 
 use self::bisect::Rewrite;
-use self::build::{Builder, Trial};
+use self::build::{Builder, Partial, Trial, Twist};
 use self::case::{Case, Symptom};
+pub(crate) use self::screen::{Firings, Screening};
 use super::Launch;
-use crate::{Compiler, Stage};
+use crate::{Compiler, Place, Stage};
 
 /// A resolver remembers what it has added to a module, so each trial starts from a fresh pair.
 pub(crate) type Load<'a> = &'a dyn Fn() -> Result<(Module, Option<Box<dyn Resolver>>)>;
@@ -50,6 +55,10 @@ pub(crate) struct Inquiry<'a> {
     pub(crate) tolerance: Option<f64>,
     /// For the reference. A trial gets a multiple of what the reference took.
     pub(crate) time_limit: Duration,
+    /// A pass that no pipeline has, and where to put it.
+    pub(crate) guest: Option<(Step, Place)>,
+    /// Whether launch variants are examined on all targets, and not only on `cuda`.
+    pub(crate) with_variants: bool,
     pub(crate) progress: &'a dyn Fn(&str),
 }
 
@@ -85,17 +94,18 @@ impl<'a> Inquiry<'a> {
         let builder = Builder::new(self, target)?;
         (self.progress)(&format!("{target}: running with the required passes alone"));
         let baseline = builder.baseline()?;
-        let cases = match &self.inputs {
+        let mut cases = match &self.inputs {
             Inputs::Given(launch) => vec![Case::given(&builder, &baseline, launch)?],
             &Inputs::Seeded { seed, grid, block, shared_bytes } => {
                 seed::cases(&builder, &baseline, seed, grid, block, shared_bytes)?
             }
         };
+        cases.extend(overlap::cases(&builder, &baseline, &cases[0])?);
         let mut verdict = Verdict { builder, cases, finding: Finding::Clean, variants: vec![] };
         verdict.finding = verdict.find()?;
-        let is_asked = std::env::var("KEELBACK_SPECIALIZE").is_ok_and(|mode| ["first", "hot"].contains(&&*mode));
-        let is_cooperative = !baseline.typed.find_all(baseline.typed.root(), &kern::GRID_BARRIER).is_empty();
-        if verdict.is_clean() && (target == "cuda" || is_asked) && !is_cooperative {
+        let typed = &baseline.typed.module;
+        let is_cooperative = !typed.find_all(typed.root(), &kern::GRID_BARRIER).is_empty();
+        if verdict.is_clean() && (target == "cuda" || self.with_variants) && !is_cooperative {
             verdict.examine_variants()?;
         }
         Ok(verdict)
@@ -109,13 +119,15 @@ impl Verdict<'_> {
 
     /// Most of the speed passes act only on a variant, and a variant is right for one launch alone.
     fn examine_variants(&mut self) -> Result<()> {
-        for (number, is_hot) in [(0, false), (0, true), (1, true)] {
+        let overlapping = self.cases.iter().position(|case| case.overlaps).filter(|&number| number > 1);
+        for (number, is_hot) in [(0, false), (0, true), (1, true)].into_iter().chain(overlapping.map(|it| (it, true))) {
             let facts = self.cases.get(number).and_then(|case| case.launch.facts(&self.builder.signature, is_hot));
             let Some(facts) = facts.filter(|facts| self.builder.assume(facts.clone())) else { continue };
             self.variants.push(facts);
             let own = vec![self.cases.remove(number)];
             let mut others = std::mem::replace(&mut self.cases, own);
-            if self.symptom(Trial::EVERYTHING)?.is_some() {
+            let checked = Trial { optional_before: self.builder.lowering, ..Trial::REFERENCE };
+            if self.symptom(checked)?.is_some() || self.symptom(Trial::EVERYTHING)?.is_some() {
                 self.finding = self.find()?;
             }
             if !self.is_clean() {
@@ -162,17 +174,22 @@ impl Verdict<'_> {
 
     /// How the trial differs from the reference. A difference that is certain comes before any other.
     fn symptom(&self, trial: Trial) -> Result<Option<Symptom>> {
-        self.symptom_of(self.builder.lower(trial, None), trial.llvm)
+        self.symptom_of(self.builder.examine(self.builder.start()?, trial, None), trial)
     }
 
-    fn symptom_of(&self, lowered: Result<Module, Diagnostic>, llvm: bool) -> Result<Option<Symptom>> {
-        let program = match lowered.and_then(|module| self.builder.load(module, llvm)) {
-            Ok(program) => program,
+    fn symptom_of(&self, examined: Result<Partial>, trial: Trial) -> Result<Option<Symptom>> {
+        let examined = match examined {
+            Ok(examined) => examined,
             Err(error) => return Ok(Some(Symptom::DoesNotCompile(error))),
         };
         let mut doubt = None;
         for case in &self.cases {
-            match case.try_on(&program)? {
+            let twist = if self.builder.can_check(&examined, trial) { case.checks() } else { Twist::None };
+            let program = match self.builder.program(&examined, Trial { twist, ..trial }) {
+                Ok(program) => program,
+                Err(error) => return Ok(Some(Symptom::DoesNotCompile(error))),
+            };
+            match case.try_on(&program, twist)? {
                 Some(symptom) if symptom.is_certain() => return Ok(Some(symptom)),
                 symptom => doubt = doubt.or(symptom),
             }

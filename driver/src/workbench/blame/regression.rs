@@ -1,13 +1,15 @@
 //! Turns a finding into a small FileCheck test, which fails until the rewrite leaves its input alone.
 
 use std::fmt::Write;
+use std::time::Instant;
 
 use keelback_ir::{Diagnostic, Module, Result, Rewriter};
 
 use super::bisect::{Ration, Rewrite};
-use super::build::{Partial, Trial};
+use super::build::{Partial, Trial, Twist};
 use super::case::{Ending, Run};
 use super::{Finding, Verdict};
+use crate::program::Program;
 use crate::workbench::bundle::resolved;
 use crate::workbench::{Judge, count_ops, reduce};
 use crate::{Options, Stage};
@@ -19,6 +21,8 @@ struct Miscompile<'a> {
     rewrite: &'a Rewrite,
     /// The cases that still show it.
     cases: Vec<usize>,
+    /// When to make do with the best so far.
+    deadline: Option<Instant>,
 }
 
 impl Miscompile<'_> {
@@ -41,10 +45,8 @@ impl Miscompile<'_> {
 
     fn shows_in(&self, candidate: &Module) -> Result<Vec<usize>> {
         let builder = &self.verdict.builder;
-        let finish = |module| {
-            let start = Partial { module, resolver: None, next: self.row + 1 };
-            builder.load(builder.advance(start, builder.rows.len(), Trial::REFERENCE, None)?.module, self.llvm)
-        };
+        let trial = Trial { llvm: self.llvm, ..Trial::REFERENCE };
+        let finish = |module| builder.examine(Partial { module, resolver: None, next: self.row + 1 }, trial, None);
         let (Ok(right), wrong) = (self.apply(candidate, false), self.apply(candidate, true)) else { return Ok(vec![]) };
         if wrong.as_ref().is_ok_and(|wrong| wrong.to_string() == right.to_string()) {
             return Ok(vec![]);
@@ -53,9 +55,18 @@ impl Miscompile<'_> {
         let mut shown = vec![];
         for &number in &self.cases {
             let case = &self.verdict.cases[number];
-            let reference = Run::of(&right, &case.launch, case.limit())?;
-            let differs = |wrong| Ok(case.contrast(&reference, &Run::of(wrong, &case.launch, case.limit())?).is_some());
-            if matches!(reference.ending, Ending::Finished) && wrong.as_deref().map_or(Ok(true), differs)? {
+            let twist = if builder.can_check(&right, trial) { case.checks() } else { Twist::None };
+            // The reference's own faults are judged as a trial's, since passes have been through it.
+            let program = |examined| builder.program(examined, Trial { twist, optional_before: 1, ..trial });
+            let run = |program: &Program| Run::of(program, &case.launch, case.limit(twist));
+            let Ok(right) = program(&right) else { continue };
+            let reference = run(&right)?;
+            if reference.ending != Ending::Finished {
+                continue;
+            }
+            let wrong =
+                wrong.as_ref().ok().and_then(|wrong| program(wrong).ok()).map(|wrong| run(&wrong)).transpose()?;
+            if wrong.is_none_or(|wrong| case.contrast(&reference, &wrong, twist).is_some()) {
                 shown.push(number);
             }
         }
@@ -65,6 +76,9 @@ impl Miscompile<'_> {
 
 impl Judge for Miscompile<'_> {
     fn is_interesting(&mut self, candidate: &Module) -> Result<bool> {
+        if self.deadline.is_some_and(|deadline| Instant::now() > deadline) {
+            return Ok(false);
+        }
         let shown = self.shows_in(candidate)?;
         Ok(shown.first().map(|&case| self.cases = vec![case]).is_some())
     }
@@ -76,8 +90,8 @@ impl Judge for Miscompile<'_> {
 }
 
 impl Verdict<'_> {
-    /// `None` if no pass is to blame. `program` is the command that the test runs.
-    pub(crate) fn regression_test(&self, program: &str) -> Result<Option<String>> {
+    /// `None` if no pass is to blame. `program` is the command that the test runs. Reduction ends at the deadline.
+    pub(crate) fn regression_test(&self, program: &str, deadline: Option<Instant>) -> Result<Option<String>> {
         let Finding::Pass { row, llvm, rewrite, .. } = &self.finding else { return Ok(None) };
         let (builder, step) = (&self.builder, &self.builder.rows[*row].step);
         let trial = Trial { optional_before: *row, ..Trial::REFERENCE };
@@ -91,14 +105,21 @@ impl Verdict<'_> {
                 &options,
             )?;
         }
-        let mut judge =
-            Miscompile { verdict: self, row: *row, llvm: *llvm, rewrite, cases: (0..self.cases.len()).collect() };
+        let mut judge = Miscompile {
+            verdict: self,
+            row: *row,
+            llvm: *llvm,
+            rewrite,
+            cases: (0..self.cases.len()).collect(),
+            deadline: None,
+        };
         if !judge.is_interesting(&module)? {
             return Err(Diagnostic::plain(format!(
                 "no test was written: '{}' does no harm when it runs alone",
                 step.name()
             )));
         }
+        judge.deadline = deadline;
         reduce(&mut module, &mut judge)?;
 
         // The names in the test are those that its reader will parse.
@@ -112,7 +133,7 @@ impl Verdict<'_> {
         let culprit = rewrite.culprit(step.name());
         _ = writeln!(
             text,
-            "// The results of this kernel were changed by {culprit}.\n// The checks hold what the pass gives without that change.\n"
+            "// What this kernel does was changed by {culprit}.\n// The checks hold what the pass gives without that change.\n"
         );
         for (number, line) in judge.apply(&module, false)?.to_string().lines().enumerate() {
             let literal = if line.contains("[[") || line.contains("{{") { "{LITERAL}" } else { "" };

@@ -37,7 +37,7 @@ impl Symptom {
     fn section(&self, colour: bool) -> String {
         let text = match self {
             Symptom::DoesNotCompile(error) => format!("the kernel no longer compiles:\n{}", error.render(colour)),
-            Symptom::Differs { lines, .. } => lines.join("\n"),
+            Symptom::Fault(lines) | Symptom::Differs { lines, .. } => lines.join("\n"),
         };
         text.lines().fold("\nWhat differs:\n".to_owned(), |all, line| all + "  " + line + "\n")
     }
@@ -63,7 +63,9 @@ impl Verdict<'_> {
                 error.render(colour) + &symptom.section(colour)
             }
             Finding::Pass { row, llvm, rewrite, symptom } => {
-                let message = format!("{} changes the results", rewrite.culprit(pass(*row)));
+                let harm =
+                    if matches!(symptom, Symptom::Fault(_)) { "introduces a fault" } else { "changes the results" };
+                let message = format!("{} {harm}", rewrite.culprit(pass(*row)));
                 let mut error =
                     Diagnostic::error(&rewrite.loc(), message).with_note(match (&rewrite.name, rewrite.position) {
                         (Some(_), (number, count)) => {
@@ -95,6 +97,12 @@ impl Verdict<'_> {
         }
     }
 
+    /// The pattern or pass that is to blame, if any is.
+    pub(crate) fn culprit(&self) -> Option<String> {
+        let Finding::Pass { row, rewrite, .. } = &self.finding else { return None };
+        Some(rewrite.culprit(self.builder.rows[*row].step.name()))
+    }
+
     fn race(&self) -> Option<&str> {
         self.cases.iter().find_map(|case| case.race.as_deref())
     }
@@ -102,8 +110,9 @@ impl Verdict<'_> {
     fn acquittal(&self) -> String {
         let (target, passes) =
             (self.builder.name(), self.builder.optional_rows().count() - usize::from(!self.variants.is_empty()));
-        let mut text =
-            format!("{target}: nothing is wrong: none of {passes} optional passes, nor LLVM, changes the results\n");
+        let mut text = format!(
+            "{target}: nothing is wrong: none of {passes} optional passes, nor LLVM, changes the results or introduces a fault\n"
+        );
         for case in &self.cases {
             let idle = if case.shows_anything() { "" } else { ", on which the kernel changes nothing" };
             _ = writeln!(text, "  with {}{idle}", case.description);

@@ -12,7 +12,7 @@ use keelback_ir::{Diagnostic, Result, Type};
 use keelback_runtime::LaunchConfig;
 
 use super::build::{Baseline, Builder};
-use super::case::{Case, Ending, Run, with_margins};
+use super::case::{Case, CheckedRun, Ending, with_margins};
 use super::compare::fields;
 use crate::program::{Argument, ArrayArgument};
 use crate::workbench::Launch;
@@ -58,7 +58,7 @@ pub(super) fn cases(
     block: Option<[u32; 3]>,
     shared_bytes: Option<u32>,
 ) -> Result<Vec<Case>> {
-    let typed = &baseline.typed;
+    let typed = &baseline.typed.module;
     let positions = typed.find_all(typed.root(), &kern::POSITION);
     let asks = |axis| positions.iter().any(|&op| typed.str_attr(op, "axis") == Some(axis));
     let axes = if asks("z") { 3 } else { 1 + usize::from(asks("y")) };
@@ -74,9 +74,10 @@ pub(super) fn cases(
             return Ok(None);
         }
         let launch = with_margins(recipe.launch(&builder.signature.arguments)?);
-        let ending = Run::of(&baseline.checked, &launch, TIME_LIMIT)?.ending;
+        let checked = CheckedRun::of(builder, baseline, &launch, TIME_LIMIT)?;
+        let ending = checked.run.ending.clone();
         if ending == Ending::Finished {
-            return Case::new(builder, baseline, launch, recipe.to_string()).map(Some);
+            return Case::new(builder, baseline, launch, checked, recipe.to_string()).map(Some);
         }
         timeouts += usize::from(matches!(ending, Ending::Died(keelback_runtime::cpu::Death::OutOfTime)));
         first_fault.get_or_insert_with(|| format!("with {recipe}, the kernel {}", ending.words(TIME_LIMIT)));

@@ -13,7 +13,7 @@ use super::abi::{self, BlockContext};
 use super::block::{Block, Progress};
 use super::escape::{Worker, with_worker};
 use super::scratch::Scratch;
-use super::{CpuKernel, ExecError, Schedule};
+use super::{CpuKernel, ExecError, Schedule, Watch};
 use crate::cpu::isolate::is_isolated;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
@@ -66,12 +66,13 @@ pub(super) struct Launch<'a> {
     next_block: AtomicU64,
     grid_sync: Mutex<GridSync>,
     failure: OnceLock<ExecError>,
+    watch: Option<Watch>,
 }
 
 impl<'a> Launch<'a> {
     pub(super) fn new(kernel: &'a CpuKernel, context: BlockContext, blocks: u64, args: &'a [u64]) -> Self {
         let (next_block, grid_sync, failure) = Default::default();
-        Self { kernel, context, blocks, args, next_block, grid_sync, failure }
+        Self { kernel, context, blocks, args, next_block, grid_sync, failure, watch: kernel.watch.map(|watch| watch()) }
     }
 
     pub(super) fn run(self, interrupted: &mut dyn FnMut() -> bool) -> Result<(), ExecError> {
@@ -118,6 +119,13 @@ impl<'a> Launch<'a> {
     }
 
     fn work(&self, workers: u64, poll: &mut dyn FnMut()) {
+        match &self.watch {
+            Some(watch) => watch(&mut || self.run_blocks(workers, poll)),
+            None => self.run_blocks(workers, poll),
+        }
+    }
+
+    fn run_blocks(&self, workers: u64, poll: &mut dyn FnMut()) {
         if self.next_block.load(Ordering::Relaxed) >= self.blocks {
             return;
         }

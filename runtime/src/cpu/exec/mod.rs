@@ -68,11 +68,15 @@ pub(crate) enum ExecError {
     Interrupted,
 }
 
+/// State that lasts for one launch. Each core that works on the launch does so inside a call of it.
+pub type Watch = Box<dyn Fn(&mut dyn FnMut()) + Sync>;
+
 /// A kernel in native code, ready to launch.
 #[derive(Clone)]
 pub struct CpuKernel {
     entry: abi::Entry,
     layout: CpuLayout,
+    watch: Option<fn() -> Watch>,
     _code: Arc<dyn Any + Send + Sync>,
 }
 
@@ -83,7 +87,13 @@ impl CpuKernel {
         let entry = std::ptr::NonNull::new(entry.cast_mut()).expect("a kernel's entry is not null");
         // SAFETY: any address but null makes a valid pointer to a function that is unsafe to call.
         let entry = unsafe { std::mem::transmute::<std::ptr::NonNull<c_void>, abi::Entry>(entry) };
-        Self { entry, layout, _code: code }
+        Self { entry, layout, watch: None, _code: code }
+    }
+
+    /// Makes each launch start with a call of `watch`.
+    #[must_use]
+    pub fn watched_by(self, watch: fn() -> Watch) -> Self {
+        Self { watch: Some(watch), ..self }
     }
 
     pub(crate) fn layout(&self) -> &CpuLayout {

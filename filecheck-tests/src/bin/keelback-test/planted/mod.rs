@@ -1,4 +1,6 @@
-//! Wrong rewrites for `blame` to find. The environment variable `PLANT` puts one of them in the default pipelines.
+//! Wrong rewrites for `blame` and `fuzz` to find. The environment variable `PLANT` puts one in the default pipelines.
+
+mod subtle;
 
 use keelback::dialects::{Const, Scalar};
 use keelback::passes::builtins::{Builtins, Val};
@@ -20,6 +22,7 @@ pub(crate) fn plant(builder: CompilerBuilder) -> CompilerBuilder {
         "square-is-double" => builder.place(pattern(&py::STATIC_BINOP, square_is_double), Place::BeforeTyping),
         "use-before-definition" => builder.place(pattern(&arith::SUBI, use_before_definition), Place::AfterTyping),
         "never-overflows" => builder.place(pattern(&arith::ADDI, never_overflows), Place::BeforeLowering),
+        "abort" => builder.place(pattern(&kern::STORE, |_, _| std::process::abort()), Place::AfterTyping),
         "hot-only" => builder.place(pattern(&arith::ADDF, hot_only), Place::BeforeLowering),
         "skip-iteration" => builder.place(pattern(&scf::FOR, skip_iteration), Place::OnLoops),
         "swap-subtractions" => builder.place(SwapSubtractions {}, Place::AfterTyping),
@@ -40,6 +43,7 @@ pub(crate) fn plant(builder: CompilerBuilder) -> CompilerBuilder {
                 },
             )
         }
+        name if let Some((root, rewrite, place)) = subtle::find(name) => builder.place(pattern(root, rewrite), place),
         _ => panic!("there is no wrong rewrite called '{name}'"),
     }
 }

@@ -1,0 +1,38 @@
+//! A sparse array that cores share without a lock. It takes memory only around the items that are used.
+
+use std::sync::OnceLock;
+
+/// `N` items, made when the first is needed.
+#[derive(Default)]
+struct Node<T, const N: usize>(OnceLock<Box<[T; N]>>);
+
+impl<T: Default, const N: usize> Node<T, N> {
+    #[inline(always)]
+    fn get(&self, index: usize) -> &T {
+        &self.0.get_or_init(|| Box::new(std::array::from_fn(|_| T::default())))[index % N]
+    }
+
+    #[inline(always)]
+    fn peek(&self, index: usize) -> Option<&T> {
+        Some(&self.0.get()?[index % N])
+    }
+}
+
+type Branch<T> = Node<T, 1024>;
+
+/// Its indices have 48 bits, as addresses do.
+#[derive(Default)]
+pub(super) struct Table<T>(Branch<Branch<Branch<Branch<Node<T, 256>>>>>);
+
+impl<T: Default> Table<T> {
+    #[inline(always)]
+    pub(super) fn get(&self, index: usize) -> &T {
+        self.0.get(index >> 38).get(index >> 28).get(index >> 18).get(index >> 8).get(index)
+    }
+
+    /// `None` only for an item that has never been used.
+    #[inline(always)]
+    pub(super) fn peek(&self, index: usize) -> Option<&T> {
+        self.0.peek(index >> 38)?.peek(index >> 28)?.peek(index >> 18)?.peek(index >> 8)?.peek(index)
+    }
+}

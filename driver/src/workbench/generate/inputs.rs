@@ -1,0 +1,160 @@
+//! The parameters of random kernels, and values for them.
+
+use fastrand::Rng;
+use keelback_runtime::LaunchConfig;
+
+use super::{COLUMNS, RESULTS, RandomKernel, SIDE, THREADS};
+use crate::program::{Argument, ArrayArgument};
+use crate::workbench::Launch;
+
+const SPECIAL_FLOATS: [f64; 12] =
+    [0.0, 0.0, -0.0, -0.0, 1.0, -1.0, f64::INFINITY, f64::NEG_INFINITY, f64::NAN, f64::NAN, 3e38, 1e-40];
+
+/// A number if it has no shape, and else an array.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Parameter {
+    pub name: &'static str,
+    /// As NumPy calls it.
+    pub dtype: &'static str,
+    pub shape: Vec<u64>,
+    /// Whether any thread may read any of it. The kernel writes only the others.
+    pub is_input: bool,
+    is_fortran: bool,
+    /// Whether its type leaves the strides open.
+    is_strided: bool,
+    /// The parameter in whose memory it lies, and how many elements in.
+    host: Option<(&'static str, u64)>,
+}
+
+fn parameter(name: &'static str, dtype: &'static str, shape: &[u64], is_input: bool) -> Parameter {
+    Parameter { name, dtype, shape: shape.to_vec(), is_input, is_fortran: false, is_strided: false, host: None }
+}
+
+fn common(threads: u64, columns: usize) -> Vec<Parameter> {
+    vec![
+        parameter("bytes_", "uint8", &[37], true),
+        parameter("words", "int32", &[threads], true),
+        parameter("grid", "int16", &[7, 5], true),
+        parameter("singles", "float32", &[threads], true),
+        parameter("doubles", "float64", &[4, 3, 5], true),
+        parameter("n", "int32", &[], true),
+        parameter("x", "float32", &[], true),
+        // Each thread has a row, and the last is for atomics.
+        parameter("ints", "int64", &[threads + 1, columns as u64], false),
+        parameter("floats", "float64", &[threads + 1, columns as u64], false),
+    ]
+}
+
+pub(super) fn portable(threads: u64) -> Vec<Parameter> {
+    common(threads, RESULTS)
+}
+
+pub(super) fn standalone(random: &mut Rng) -> Vec<Parameter> {
+    let (threads, side, inner) = (THREADS as u64, SIDE as u64, [3, 4, 8, 13, 32][random.usize(..5)]);
+    let mut all = common(threads, COLUMNS);
+    all.extend([
+        parameter("m", "int64", &[], true),
+        parameter("longs", "int64", &[threads], true),
+        parameter("reals", "float64", &[threads], true),
+        parameter("left", "float32", &[side, inner], true),
+        parameter("right", "float32", &[inner, side], true),
+        parameter("image", "float32", &[side + 3, side + 3], true),
+        parameter("product", "float32", &[side - random.u64(..2), side - 3 * random.u64(..2)], false),
+        parameter("mail", "int64", &[threads], false),
+        parameter("counts", "int64", &[16], false),
+        parameter("tallies", "int32", &[16], false),
+        parameter("marks", "uint32", &[16], false),
+        parameter("sums", "float32", &[4], false),
+    ]);
+    for parameter in &mut all {
+        (parameter.is_fortran, parameter.is_strided) = (random.u8(..5) == 0, random.u8(..5) == 0);
+    }
+    // A thread has eight elements of each of these, and leaves the last alone. So they can overlap without a race.
+    let shift = [None, Some(0), Some(0), Some(1)][random.usize(..4)];
+    for ([first, second], dtype, shape, step) in
+        [(["p", "q"], "int64", &[8 * threads][..], threads), (["g", "h"], "float32", &[threads, 8], 1)]
+    {
+        let host = shift.map(|shift| (first, shift * step));
+        all.extend([
+            parameter(first, dtype, shape, false),
+            Parameter { host, ..parameter(second, dtype, shape, false) },
+        ]);
+    }
+    all
+}
+
+impl Parameter {
+    pub(super) fn holds_floats(&self) -> bool {
+        self.dtype.starts_with("float")
+    }
+
+    fn bits(&self) -> u32 {
+        self.dtype.trim_start_matches(char::is_alphabetic).parse().expect("a dtype's name ends in its width")
+    }
+
+    /// As in a signature.
+    pub(super) fn spelled_type(&self) -> String {
+        let mut axes = vec![":"; self.shape.len()];
+        let Some(fastest) = (if self.is_fortran { axes.first_mut() } else { axes.last_mut() }) else {
+            return self.dtype.to_owned();
+        };
+        *fastest = if self.is_strided { ":" } else { "::1" };
+        format!("{}[{}]", self.dtype, axes.join(", "))
+    }
+
+    /// Small numbers are frequent, so that two values are often equal, or equal to a constant of the kernel's.
+    fn value(&self, random: &mut Rng, is_extreme: bool) -> u64 {
+        let (kind, bits) = (random.u8(..if is_extreme { 4 } else { 2 }), self.bits());
+        if !self.holds_floats() {
+            let power = 1u64 << [6, 7, 8, 15, 16, 31, 31, 32, 62, 63, 63, 63][random.usize(..12)].min(bits - 1);
+            let near_power =
+                (power.wrapping_add_signed(random.i64(-1..=1)) as i64).wrapping_mul([1, -1][random.usize(..2)]);
+            let any_width = random.i64(..) >> (64 - random.u32(1..=bits));
+            return [random.i64(-4..=8), random.i64(-300..=300), near_power, any_width][usize::from(kind)] as u64;
+        }
+        let (unit, special) = (2.0 * random.f64() - 1.0, SPECIAL_FLOATS[random.usize(..SPECIAL_FLOATS.len())]);
+        let any_size = unit * 2f64.powi(random.i32(-120..120));
+        let number = [f64::from(random.i8(-4..=8)) / 2.0, 10.0 * unit, special, any_size][usize::from(kind)];
+        if bits == 32 { (number as f32).to_bits().into() } else { number.to_bits() }
+    }
+}
+
+impl RandomKernel {
+    /// Two launches of a standalone kernel that differ only within the arrays: one has moderate values, and one has
+    /// extreme ones among them.
+    pub(crate) fn launches(&self, seed: u64) -> [Launch; 2] {
+        [false, true].map(|is_extreme| {
+            let (mut numbers, mut elements) =
+                (Rng::with_seed(!seed), Rng::with_seed(seed ^ u64::from(is_extreme) << 63));
+            let (mut arguments, mut buffers): (Vec<Argument>, Vec<Vec<u8>>) = (vec![], vec![]);
+            for parameter in &self.parameters {
+                let size = u64::from(parameter.bits() / 8);
+                if parameter.shape.is_empty() {
+                    let count = [numbers.i32(-3..4), numbers.i32(1..12), numbers.i32(4..50)][numbers.usize(..3)];
+                    let bits =
+                        if parameter.name == "n" { count as u64 } else { parameter.value(&mut numbers, size == 8) };
+                    arguments.push(Argument::Bits(bits & u64::MAX >> (64 - parameter.bits())));
+                    continue;
+                }
+                let (host, shift) = parameter.host.unwrap_or_default();
+                let shared = self.parameters.iter().zip(&arguments).find_map(|(other, argument)| match argument {
+                    Argument::Array(array) if other.name == host => Some(array.buffer),
+                    _ => None,
+                });
+                let buffer = shared.unwrap_or(buffers.len());
+                buffers.resize(buffers.len().max(buffer + 1), vec![]);
+                let bytes = (size * (parameter.shape.iter().product::<u64>() + shift)) as usize;
+                if ["ints", "floats", "sums"].contains(&parameter.name) {
+                    buffers[buffer] = vec![0; bytes];
+                }
+                while buffers[buffer].len() < bytes {
+                    buffers[buffer].extend(&parameter.value(&mut elements, is_extreme).to_le_bytes()[..size as usize]);
+                }
+                let array = ArrayArgument::contiguous(buffer, size, &parameter.shape, parameter.is_fortran);
+                arguments.push(Argument::Array(ArrayArgument { offset: shift * size, ..array }));
+            }
+            Launch { config: LaunchConfig::new(self.grid, self.block), arguments, buffers }
+        })
+    }
+}
