@@ -2,8 +2,9 @@
 //!
 //! Only exact operations fold: the others must give what the target's library gives.
 
-use keelback_ir::{Attr, Constraint, Folded, Module, Op, OpDef, Range, Results, Traits, Type};
+use keelback_ir::{Attr, Constraint, Folded, Formula, Module, Op, OpDef, Range, Results, Term, Traits, Type};
 
+use crate::arith::formula::{sign_bit, with_fast_flags};
 use crate::arith::{self, on_floats};
 
 const FLOAT: Constraint = Constraint::FLOAT;
@@ -16,7 +17,7 @@ const fn unary(op: OpDef) -> OpDef {
 }
 
 const fn exact(op: OpDef) -> OpDef {
-    unary(op).folder(fold_exact).cost(1)
+    unary(op).folder(fold_exact).formula(float_formula).cost(1)
 }
 
 const fn binary(op: OpDef) -> OpDef {
@@ -28,12 +29,13 @@ const fn on_bits(op: OpDef) -> OpDef {
         .is(arith::PURE.union(Traits::SAME_TYPE))
         .syntax("$operand attr-dict : type(results)")
         .folder(fold_bits)
+        .formula(bits_formula)
         .range(range_of_bits)
 }
 
 const fn test(op: OpDef) -> OpDef {
     let op = op.attrs(arith::FLOAT_ATTRS).results(Results::Fixed(&[Type::I1])).is(arith::PURE);
-    op.syntax("$operand $fastmath attr-dict : type($operand)")
+    op.syntax("$operand $fastmath attr-dict : type($operand)").formula(float_formula)
 }
 
 keelback_ir::dialect! {
@@ -104,7 +106,7 @@ keelback_ir::dialect! {
     /// A float to a float power.
     POWF "powf" (lhs: FLOAT, rhs: FLOAT) => |op| binary(op);
     /// The magnitude of one float with the sign of another.
-    COPYSIGN "copysign" (lhs: FLOAT, rhs: FLOAT) => |op| binary(op).cost(1);
+    COPYSIGN "copysign" (lhs: FLOAT, rhs: FLOAT) => |op| binary(op).cost(1).formula(float_formula);
     /// The magnitude of a signed integer; the least one stays as it is.
     ABSI "absi" (operand: INT) => |op| on_bits(op);
     /// The number of leading zero bits.
@@ -120,7 +122,8 @@ keelback_ir::dialect! {
     /// Whether a float is neither infinite nor NaN.
     ISFINITE "isfinite" (operand: FLOAT) => |op| test(op);
     /// `a * b + c`, rounded once.
-    FMA "fma" (a: FLOAT, b: FLOAT, c: FLOAT) => |op| on_floats(op, "$a, $b, $c $fastmath attr-dict : type(results)");
+    FMA "fma" (a: FLOAT, b: FLOAT, c: FLOAT) => |op| on_floats(op, "$a, $b, $c $fastmath attr-dict : type(results)")
+        .formula(float_formula);
 }
 
 fn fold_exact(module: &Module, op: Op) -> Option<Folded> {
@@ -154,4 +157,45 @@ fn fold_bits(module: &Module, op: Op) -> Option<Folded> {
 fn range_of_bits(module: &Module, op: Op, operands: &[Range]) -> Option<Range> {
     let ((least, most), ty) = (operands.first()?.bounds(), module.ty(module.result(op)));
     Range::fitting(0, if module.is(op, &ABSI) { least.abs().max(most.abs()) } else { ty.bits()?.into() }, ty)
+}
+
+fn float_formula(module: &Module, op: Op, operands: &[Term], ty: Type) -> Option<Formula> {
+    let a = operands.first()?;
+    let whole = |mode| Formula::new(format!("(fp.roundToIntegral {mode} {a})"));
+    let magnitude = || format!("(bvand {} (bvnot {}))", a.bits, sign_bit(a));
+    let formula = match (&module.def(op).name["math.".len()..], &operands[1..]) {
+        ("absf", _) => Formula::from_bits(magnitude(), ty),
+        ("copysign", [b]) => {
+            Formula::from_bits(format!("(bvor {} (bvand {} {}))", magnitude(), b.bits, sign_bit(b)), ty)
+        }
+        ("ceil", _) => whole("RTP"),
+        ("floor", _) => whole("RTN"),
+        ("trunc", _) => whole("RTZ"),
+        ("round", _) => whole("RNA"),
+        ("roundeven", _) => whole("RNE"),
+        ("sqrt", _) => Formula::new(format!("(fp.sqrt RNE {a})")),
+        ("isnan", _) => Formula::new(Term::flag(format_args!("(fp.isNaN {a})"))),
+        ("isinf", _) => Formula::new(Term::flag(format_args!("(fp.isInfinite {a})"))),
+        ("isfinite", _) => Formula::new(Term::flag(format_args!("(not (or (fp.isNaN {a}) (fp.isInfinite {a})))"))),
+        ("fma", [b, c]) => Formula::new(format!("(fp.fma RNE {a} {b} {c})")),
+        _ => return None,
+    };
+    Some(with_fast_flags(module, op, operands, ty, formula))
+}
+
+fn bits_formula(module: &Module, op: Op, operands: &[Term], _: Type) -> Option<Formula> {
+    let a = operands.first()?;
+    let (width, is_set) = (a.width(), |at: u32| format!("(= ((_ extract {at} {at}) {a}) #b1)"));
+    let zeros_before_one = |position: &dyn Fn(u32) -> u32| {
+        let outer = |inner, count| format!("(ite {} {} {inner})", is_set(position(count)), a.int(count.into()));
+        (0..width).rev().fold(a.int(width.into()), outer)
+    };
+    Some(Formula::new(match module.def(op).name {
+        "math.absi" => format!("(ite (bvslt {a} {}) (bvneg {a}) {a})", a.int(0)),
+        "math.ctlz" => zeros_before_one(&|count| width - 1 - count),
+        "math.cttz" => zeros_before_one(&|count| count),
+        _ => {
+            (0..width).fold(a.int(0), |sum, at| format!("(bvadd {sum} (ite {} {} {}))", is_set(at), a.int(1), a.int(0)))
+        }
+    }))
 }

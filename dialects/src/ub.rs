@@ -1,6 +1,6 @@
 //! Upstream's `ub` dialect.
 
-use keelback_ir::{AttrDef, AttrKind, Constraint, Module, Results, Rewriter, Traits, Type, Value};
+use keelback_ir::{AttrDef, AttrKind, Constraint, Formula, Module, Results, Rewriter, Term, Traits, Type, Value};
 
 const POISON_ATTRS: &[AttrDef] = &[AttrDef::new("value", AttrKind::Any).optional()];
 
@@ -10,6 +10,7 @@ keelback_ir::dialect! {
     /// A value that nothing may depend on. It fills the results of a region op on paths that do not set them.
     POISON "poison" () => |op| op
         .attrs(POISON_ATTRS).results(Results::Given(Constraint::ANY)).is(Traits::PURE).cost(0)
+        .formula(|_, _, _, ty| Some(Formula::from_bits(Term::bit_vector(0, ty.bits()?), ty).poison_if("true")))
         .syntax("attr-dict {?<$value>} : type(results)");
 }
 

@@ -67,7 +67,7 @@ pub mod prelude {
         Rewriter, Type, Use, Value, decline,
     };
     pub use keelback_ir::{AttrDef, AttrKind, Constraint, Folded, OpDef, Results, Traits, dialect};
-    pub use keelback_ir::{Effect, EffectKind, Induction, Meaning, Range, RegionEdge};
+    pub use keelback_ir::{Effect, EffectKind, Formula, Induction, Meaning, Range, RegionEdge, Term};
     pub use keelback_passes::analysis::{Along, Direction, Overlap, Stride, UnderlyingObject};
     pub use keelback_passes::{Analysis, Anchor, Context, ContextPattern, Pass, PatternPass, PatternSet};
     pub use keelback_passes::{analysis, generic, pass, transform};

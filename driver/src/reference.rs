@@ -1,5 +1,6 @@
 //! The references of passes and dialects, as Markdown, written from their declarations.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 
 use keelback_ir::text::Separated;
@@ -42,12 +43,36 @@ pub fn passes(compiler: &Compiler) -> String {
             _ = writeln!(out, "| `{}` | {default} | {} |", option.name(), cell(option.doc));
         }
     }
+    write_proofs(&mut out, compiler);
     out += "\n## MLIR's passes\n\nEach runs on the outermost module, and takes the options that it takes in `mlir-opt`.\n\n";
     out += "| pass | what it does |\n|---|---|\n";
     for step in upstream {
         _ = writeln!(out, "| `{}` | {} |", step.name(), cell(step.info().doc));
     }
     out
+}
+
+/// Which rewrites the test suite proves, by the list that it checks.
+fn write_proofs(out: &mut String, compiler: &Compiler) {
+    let proved: Vec<&str> = include_str!("workbench/prove/proved.txt").lines().collect();
+    let dialects = || compiler.dialects().dialects();
+    let ops = |has: fn(&OpDef) -> bool| dialects().flat_map(|it| it.ops).filter(move |op| has(op)).map(|op| op.name);
+    let patterns = dialects().flat_map(|dialect| dialect.patterns).map(|pattern| pattern.name);
+    let rewrites = patterns.chain(proved.iter().copied().filter(|rule| !rule.contains(" of ")));
+    let kinds: [(_, _, BTreeSet<_>); 3] = [
+        ("patterns and named rewrites", "", rewrites.collect()),
+        ("folds", "fold of ", ops(OpDef::declares_folder).collect()),
+        ("range rules", "range of ", ops(|op| op.declares_range() && !op.operands.is_empty()).collect()),
+    ];
+    *out += "\n## Proofs\n\nThe tests [prove](proving.md) these on generated expressions, each for all inputs. A rewrite that is \
+        not listed changes control flow or memory, or is of a whole function.\n\n| | proved | not proved |\n|---|---|---|\n";
+    for (kind, prefix, names) in kinds {
+        let list = |wanted: bool| {
+            let names = names.iter().filter(|name| proved.contains(&&*format!("{prefix}{name}")) == wanted);
+            Separated(names.map(|name| format!("`{name}`"))).to_string()
+        };
+        _ = writeln!(out, "| {kind} | {} | {} |", list(true), list(false));
+    }
 }
 
 /// MLIR's passes and ours, each by name.
@@ -93,8 +118,7 @@ fn write_dialect(out: &mut String, dialect: &Dialect) {
     for (attr, doc) in dialect.op_attrs {
         _ = writeln!(out, "| `{}` | {} |", attr.name, cell(doc));
     }
-    let patterns: std::collections::BTreeSet<_> =
-        dialect.patterns.iter().map(|pattern| format!("`{}`", pattern.name)).collect();
+    let patterns: BTreeSet<_> = dialect.patterns.iter().map(|pattern| format!("`{}`", pattern.name)).collect();
     if !patterns.is_empty() {
         _ = writeln!(out, "\nPatterns of `canonicalize`: {}.", Separated(&patterns));
     }

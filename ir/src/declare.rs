@@ -301,6 +301,10 @@ impl OpDef {
         self
     }
 
+    pub fn declares_folder(&self) -> bool {
+        self.folder.is_some()
+    }
+
     pub fn dialect(&self) -> &'static str {
         self.name.split_once('.').map_or("", |(dialect, _)| dialect)
     }

@@ -29,7 +29,7 @@ pub use attr::{Attr, DialectAttr};
 pub use declare::{AttrDef, AttrKind, Constraint, Dialect, Folded, OpDef, Results, Traits, TypeDef};
 pub use diagnostic::{Diagnostic, Severity, nearest_name};
 pub use dominance::Dominance;
-pub use interface::{Effect, EffectKind, Induction, Meaning, RegionEdge};
+pub use interface::{Effect, EffectKind, Formula, Induction, Meaning, RegionEdge, Term};
 pub use intern::intern;
 pub use location::{Loc, Source, Span};
 pub use module::{Block, Definition, Module, Op, Region, Use, Value};

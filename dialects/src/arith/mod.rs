@@ -1,10 +1,12 @@
 //! Upstream's `arith` dialect. Its folders, patterns and interfaces are for scalars.
 
 mod fold;
+pub(crate) mod formula;
 mod patterns;
 mod range;
 
 pub(crate) use fold::complemented;
+pub use formula::has_fast_flag;
 use keelback_ir::text::{OpParser, Printer};
 use keelback_ir::{
     Attr, AttrDef, AttrKind, Constraint, Meaning, Module, Op, OpDef, Result, Results, Rewriter, Traits, Type, Value,
@@ -43,6 +45,7 @@ const fn int_binary(op: OpDef, effect: Traits) -> OpDef {
         .is(Traits::SAME_TYPE.union(ELEMENTWISE).union(effect))
         .syntax("$lhs, $rhs attr-dict : type(results)")
         .folder(fold::int_binary)
+        .formula(formula::int_binary)
 }
 
 const fn total(op: OpDef) -> OpDef {
@@ -82,7 +85,9 @@ pub(crate) const fn on_floats(op: OpDef, syntax: &'static str) -> OpDef {
 }
 
 const fn float_binary(op: OpDef) -> OpDef {
-    on_floats(op, "$lhs, $rhs $fastmath attr-dict : type(results)").folder(fold::float_binary)
+    on_floats(op, "$lhs, $rhs $fastmath attr-dict : type(results)")
+        .folder(fold::float_binary)
+        .formula(formula::float_binary)
 }
 
 const fn cast(op: OpDef, to: Constraint) -> OpDef {
@@ -90,6 +95,7 @@ const fn cast(op: OpDef, to: Constraint) -> OpDef {
         .is(PURE)
         .syntax("$value attr-dict : type($value) to type(results)")
         .folder(fold::cast)
+        .formula(formula::cast)
         .verifier(verify_cast)
 }
 
@@ -159,7 +165,7 @@ keelback_ir::dialect! {
     /// The lesser operand; a NaN wins.
     MINIMUMF "minimumf" (lhs: FLOAT, rhs: FLOAT) => |op| float_binary(op).is(COMMUTATIVE);
     /// Float negation.
-    NEGF "negf" (operand: FLOAT) => |op| on_floats(op, "$operand $fastmath attr-dict : type(results)").folder(fold::negf);
+    NEGF "negf" (operand: FLOAT) => |op| on_floats(op, "$operand $fastmath attr-dict : type(results)").folder(fold::negf).formula(formula::negf);
     /// Compares integers.
     CMPI "cmpi" (lhs: INT, rhs: INT) => |op| op.means(Meaning::Compare).range(range::compare)
         .attrs(CMPI_ATTRS).results(Results::Fixed(&[Type::I1])).is(PURE)
@@ -167,7 +173,7 @@ keelback_ir::dialect! {
     /// Compares floats. A predicate with `o` is false if either is NaN, and one with `u` is true.
     CMPF "cmpf" (lhs: FLOAT, rhs: FLOAT) => |op| op
         .attrs(CMPF_ATTRS).results(Results::Fixed(&[Type::I1])).is(PURE)
-        .syntax("$predicate, $lhs, $rhs $fastmath attr-dict : type($lhs)").folder(fold::cmpf).verifier(verify_comparison);
+        .syntax("$predicate, $lhs, $rhs $fastmath attr-dict : type($lhs)").folder(fold::cmpf).formula(formula::cmpf).verifier(verify_comparison);
     /// One of two values.
     SELECT "select" (condition: Constraint::I1, then: Constraint::ANY, otherwise: Constraint::ANY) => |op| op.means(Meaning::Select)
         .results(Results::Like(1)).is(PURE)

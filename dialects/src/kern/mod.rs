@@ -4,6 +4,7 @@
 //! Tuples, complex numbers and optionals are spread over several values ([`Ty::parts`]) and need no ops.
 
 mod attributes;
+mod formula;
 mod range;
 mod simplify;
 mod verify;
@@ -99,7 +100,10 @@ const fn measure(op: OpDef) -> OpDef {
 
 const fn python_division(op: OpDef) -> OpDef {
     let op = op.attrs(UNSIGNED).results(Results::Like(0)).is(Traits::PURE.union(Traits::SAME_TYPE));
-    op.syntax("$unsigned $lhs, $rhs attr-dict : type(results)").folder(simplify::fold_division).cost(10)
+    op.syntax("$unsigned $lhs, $rhs attr-dict : type(results)")
+        .folder(simplify::fold_division)
+        .formula(formula::division)
+        .cost(10)
 }
 
 keelback_ir::dialect! {
@@ -119,7 +123,7 @@ keelback_ir::dialect! {
     DATA "data" (array: ARRAY) => |op| op.is(Traits::VIEW).cost(0)
         .results(GIVES_POINTER).is(Traits::PURE).syntax("$array").folder(simplify::fold_data);
     /// Adds the extent to an index that is negative.
-    WRAP "wrap" (index: I64, extent: I64) => |op| op.names_result("{0}_wrapped").range(range::wrap)
+    WRAP "wrap" (index: I64, extent: I64) => |op| op.names_result("{0}_wrapped").range(range::wrap).formula(formula::wrap)
         .results(GIVES_I64).is(Traits::PURE).syntax("$index, $extent").folder(simplify::fold_wrap);
     /// The address of an element, which need not exist. No op wraps its indices.
     ADDRESS "address" (array: ARRAY, indices: I64.many()) => |op| op.names_result("{0}_address").is(Traits::VIEW.union(Traits::INDEXED))
@@ -175,13 +179,13 @@ keelback_ir::dialect! {
     MOD "mod" (lhs: INT, rhs: INT) => |op| python_division(op).means(Meaning::Remainder).range(range::modulo);
     /// The next value of a range's counter: `index + step`, or `stop` if that would overflow.
     /// `index` is known to lie before `stop`.
-    RANGE_NEXT "range_next" (index: I64, stop: I64, step: I64) => |op| op.names_result("{0}_next").range(range::range_next)
+    RANGE_NEXT "range_next" (index: I64, stop: I64, step: I64) => |op| op.names_result("{0}_next").range(range::range_next).formula(formula::range_next)
         .attrs(UNSIGNED).results(GIVES_I64).is(Traits::PURE).syntax("$unsigned $index, $stop, $step");
     /// Rounds a float towards zero to an integer of 16 bits or more. As in PTX it saturates, and NaN gives 0 or the
     /// target's own marker.
     TO_INT "to_int" (value: Constraint::FLOAT) => |op| op
         .attrs(UNSIGNED).results(Results::Given(INT)).is(Traits::PURE)
-        .syntax("$unsigned $value attr-dict : type($value) to type(results)").folder(simplify::fold_to_int);
+        .syntax("$unsigned $value attr-dict : type($value) to type(results)").folder(simplify::fold_to_int).formula(formula::to_int);
     /// Calls a libdevice function, named without `__nv_`. What it writes through pointers follows its result.
     LIBDEVICE "libdevice" (arguments: ANY.many()) => |op| op.names_result("{name}").cost(crate::math::LIBRARY_CALL)
         .attrs(LIBDEVICE_ATTRS).results(Results::Given(ANY.many())).is(Traits::PURE)

@@ -12,6 +12,7 @@ mod input;
 mod list;
 mod opt;
 mod origin;
+mod prove;
 mod reduce;
 mod run;
 mod watcher;
@@ -56,6 +57,8 @@ enum Command {
     Explore(explore::Arguments),
     /// Find the pass and the rewrite that change a kernel's results
     Blame(blame::Arguments),
+    /// Ask a solver whether each rewrite on these files is right for all inputs
+    Prove(prove::Arguments),
     /// Compare time, registers and instructions with and without a pass
     Compare(compare::Arguments),
     /// Try random kernels until one shows a wrong rewrite
@@ -103,6 +106,7 @@ pub(crate) fn run(compiler: &Compiler, arguments: Vec<OsString>) -> u8 {
         }
         Command::Explore(arguments) => explore::run(compiler, &console, &arguments),
         Command::Blame(arguments) => blame::run(compiler, &console, &arguments, &program),
+        Command::Prove(arguments) => prove::run(compiler, &console, &arguments),
         Command::Compare(arguments) => compare::run(compiler, &console, &arguments),
         Command::Fuzz(arguments) => fuzz::run(compiler, &console, &arguments, &program),
         Command::Reduce(arguments) => reduce::run(compiler, &console, &arguments),

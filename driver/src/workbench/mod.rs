@@ -11,6 +11,7 @@ pub(crate) mod fuzz;
 mod generate;
 mod launch;
 pub(crate) mod measure;
+pub(crate) mod prove;
 mod reduce;
 
 use std::sync::Arc;

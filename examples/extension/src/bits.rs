@@ -18,6 +18,7 @@ dialect! {
         .is(Traits::PURE)
         .syntax("$value by $by")
         .verifier(|ir, op| if (0..64).contains(&amount(ir, op)) { Ok(()) } else { Err("rotates by 0 to 63".into()) })
+        .formula(|ir, op, x, _| Some(Formula::new(format!("((_ rotate_left {}) {})", amount(ir, op), x[0]))))
         .folder(|ir, op| (amount(ir, op) == 0).then(|| Folded::Value(ir.operand(op, 0))));
     /// One bit of an array.
     GET "get" (words: WORDS, bit: Constraint::I64) => |op| op

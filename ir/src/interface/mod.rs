@@ -2,9 +2,11 @@
 
 mod effects;
 mod flow;
+mod formula;
 
 pub use effects::{Effect, EffectKind};
 pub use flow::{Induction, RegionEdge};
+pub use formula::{Formula, Term};
 use smallvec::SmallVec;
 
 use crate::{Module, Op, OpDef, Range, Traits};
@@ -20,6 +22,7 @@ pub(crate) struct Interfaces {
     cost: Option<u32>,
     name_template: Option<&'static str>,
     meaning: Option<Meaning>,
+    formula: Option<formula::Define>,
     region_edges: Option<RegionEdges>,
     induction: Option<fn(&Module, Op) -> Induction>,
 }
@@ -31,6 +34,7 @@ impl Interfaces {
         cost: None,
         name_template: None,
         meaning: None,
+        formula: None,
         region_edges: None,
         induction: None,
     };

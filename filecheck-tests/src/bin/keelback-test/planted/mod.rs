@@ -143,12 +143,14 @@ impl Pass for SwapSubtractions {
 }
 
 dialect! {
-    /// An op whose folder is wrong.
+    /// An op whose folder and range are wrong.
     "planted";
     /// Exclusive or.
     XOR "xor" (lhs: Constraint::INT, rhs: Constraint::INT) => |op| op
         .results(Results::Like(0)).is(Traits::PURE).syntax("$lhs, $rhs attr-dict : type(results)")
-        .folder(|module, op| Some(Folded::Value(module.operand(op, 0))));
+        .folder(|module, op| Some(Folded::Value(module.operand(op, 0))))
+        .formula(|_, _, x, _| Some(Formula::new(format!("(bvxor {} {})", x[0], x[1]))))
+        .range(|_, _, operands| operands.first().copied());
 }
 
 fn change_kind(ir: &mut Rewriter, op: Op, def: &'static keelback::ir::OpDef) -> Match {
