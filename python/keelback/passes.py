@@ -1,14 +1,13 @@
 """Compiler passes as Python functions. docs/python-passes.md is the reference."""
 
 import os
-import re
 import sys
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from types import FunctionType, MappingProxyType, ModuleType
 from typing import Any, overload
 
-from keelback import _rewriting, ir
+from keelback import _rewriting
 from keelback._rewriting import Context, Declined, Rewriter
 from keelback.errors import PassError
 
@@ -62,7 +61,7 @@ class Pass:
             raise TypeError(f"a pass is made of a function, not of {function!r}")
         own_name = getattr(function, "__name__", type(function).__name__)
         self.name = name if name is not None else own_name.strip("_<>").replace("_", "-")
-        if not re.fullmatch(r"\w[\w.-]*", self.name):
+        if not self.name[:1].isalnum() or not all(letter.isalnum() or letter in "-_." for letter in self.name):
             raise ValueError(f"a pass cannot be called {self.name!r}; give it a name= of letters, digits and hyphens")
         self._count, self._options = _parameters(function)
         if self._count not in (2, 3):
@@ -115,7 +114,7 @@ class Pass:
         except (ValueError, SyntaxError):
             return self(**{name: text})
 
-    def _bind(self, rewriter: Rewriter, context: Context) -> Callable[[ir.Op], object]:
+    def _bind(self, rewriter: Rewriter, context: Context) -> _Body:
         function, rest, options = self.function, (rewriter, context)[: self._count - 1], self._options
         if self._kind == "module":
             return lambda op: function(op.module, *rest, **options)

@@ -1,10 +1,15 @@
 """`keelback.ir`: reading modules, the analyses, and handles that have gone stale."""
 
+import contextlib
+import functools
+import os
+import random
 import threading
 
 import pytest
 from keelback import cuda, errors, ir, passes
 
+SEEDS = int(os.environ.get("KEELBACK_TEST_SEEDS", 20))
 TEXT = """
 func.func @scale(%x: i64, %y: f32) -> (i64, i1, f32) {
   %two = arith.constant 2 : i64
@@ -287,3 +292,50 @@ def test_patterns_that_undo_each_other_or_decline_late_are_errors():
         ir.parse(TEXT).run(again)
     with pytest.raises(errors.InternalError, match="'late' changed the IR, and then declined"):
         ir.parse(TEXT).run(late)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_calls_raise_or_work_and_never_crash(nest, seed):
+    rng, text = random.Random(seed), str(nest.module)
+
+    def body(function, rewriter):
+        ops = [function.module.op, function, *function.walk()]
+        values = [value for op in ops for value in op.results + op.arguments]
+        blocks = [block for op in ops for block in op.blocks]
+        op, value, block = (functools.partial(rng.choice, each) for each in (ops, values, blocks))
+        calls = [
+            *(lambda name=name: getattr(rewriter, name)(op()) for name in ("before", "after", "erase", "move", "peel")),
+            *(lambda name=name: getattr(rewriter, name)(op()) for name in ("hoist", "interchange", "split_block")),
+            *(
+                lambda name=name: getattr(op(), name)
+                for name in ("effects", "cost", "bounds", "inner_loop", "exits_early")
+            ),
+            lambda: rewriter.at_end(block()),
+            lambda: rewriter.replace(op(), value()),
+            lambda: rewriter.replace_all_uses(value(), value()),
+            lambda: rewriter.set_operand(op(), rng.randrange(3), value()),
+            lambda: rewriter.fuse(op(), op()),
+            lambda: rewriter.promote(op(), [op()]),
+            lambda: rewriter.tile(op(), [rng.randrange(3) for _ in range(rng.randrange(3))]),
+            lambda: rewriter.unroll_and_jam(op(), rng.randrange(3)),
+            lambda: ops.append(rewriter.copy(op())),
+            lambda: ops.append(rewriter.create("cf.br", successors=[(block(), [value()])])),
+            lambda: ops.append(rewriter.create_for(value(), value(), value())),
+            lambda: values.append(rewriter.add_argument(block(), "i64")),
+            lambda: ir.Dependences(function).directions(op(), op()),
+            lambda: ir.Strides(function).of_access(op(), op()),
+            lambda: ir.Liveness(function).live_after(op()),
+        ]
+        for _ in range(rng.randrange(12)):
+            with contextlib.suppress(ir.IRError):
+                rng.choice(calls)()
+
+    for _ in range(SEEDS):
+        module = ir.parse(text)
+        try:
+            run(module, body)
+        except errors.InternalError as error:
+            assert "pass 'body' left the IR invalid" in str(error)
+        else:
+            module.verify()
+        assert "module" in str(module)

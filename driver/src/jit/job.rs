@@ -24,7 +24,7 @@ pub(super) enum Job {
 }
 
 pub(super) enum Output {
-    Module(Module),
+    Module(Box<Module>),
     Bytes(Vec<u8>),
 }
 
@@ -36,7 +36,7 @@ pub(super) struct Done {
 impl Done {
     pub(super) fn module(self) -> Module {
         let Output::Module(module) = self.output else { unreachable!("this job gives a module") };
-        module
+        *module
     }
 
     pub(super) fn bytes(self) -> Vec<u8> {
@@ -70,7 +70,7 @@ impl Job {
         let silent = |output| Ok(Done { output, diagnostics: vec![] });
         let mut compilation = match self {
             Job::Bundle => {
-                return silent(Output::Module(Bundle::new(compiler, module, resolver, &options.target)?.module));
+                return silent(Output::Module(Bundle::new(compiler, module, resolver, &options.target)?.module.into()));
             }
             Job::Explore(reading_time, facts) => {
                 let (page, _) =
@@ -93,7 +93,7 @@ impl Job {
             _ => compilation.advance_past(INFER_TYPES).and(Ok(None))?,
         };
         let diagnostics = compilation.take_diagnostics();
-        Ok(Done { output: bytes.map_or_else(|| Output::Module(compilation.into_module()), Output::Bytes), diagnostics })
+        Ok(Done { output: bytes.map_or_else(|| Output::Module(compilation.into_module().into()), Output::Bytes), diagnostics })
     }
 }
 

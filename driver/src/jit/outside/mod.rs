@@ -118,7 +118,7 @@ impl Outside {
         let theirs = reply.header["diagnostics"].as_array().into_iter().flatten().map(read);
         let diagnostics = theirs.chain(session.diagnostics.drain(..)).collect();
         let output = match reply.header["is_module"] == true {
-            true => Output::Module(reply.module(session.compiler.dialects())?),
+            true => Output::Module(reply.module(session.compiler.dialects())?.into()),
             false => Output::Bytes(reply.bytes),
         };
         Ok(Ending::Answered(Ok(Done { output, diagnostics })))
