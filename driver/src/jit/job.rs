@@ -93,7 +93,10 @@ impl Job {
             _ => compilation.advance_past(INFER_TYPES).and(Ok(None))?,
         };
         let diagnostics = compilation.take_diagnostics();
-        Ok(Done { output: bytes.map_or_else(|| Output::Module(compilation.into_module().into()), Output::Bytes), diagnostics })
+        Ok(Done {
+            output: bytes.map_or_else(|| Output::Module(compilation.into_module().into()), Output::Bytes),
+            diagnostics,
+        })
     }
 }
 
