@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use keelback::frontend::Program;
 use keelback::ir::text::{PrintOptions, print};
-use keelback::ir::{Module, Op};
+use keelback::ir::{Module, Op, Value};
 use keelback::passes::{Instrument, PassRun};
 use keelback::{Compiler, Options, Stage};
 
@@ -80,7 +80,10 @@ fn a_live_statement_changes_few_other_lines() {
 
 /// Checks that an op which a pass has left in place is named as it was.
 #[derive(Default)]
-struct NameWatch(Vec<(Op, Vec<(keelback::ir::Value, Option<String>, String)>)>);
+struct NameWatch(Vec<(Op, Vec<Named>)>);
+
+/// A value, its variable and its text.
+type Named = (Value, Option<String>, String);
 
 impl Instrument for NameWatch {
     fn after_pass(&mut self, module: &Module, run: &PassRun) {

@@ -246,8 +246,8 @@ impl<'a> Encoder<'a> {
             let is_known = |&value: &Value| self.terms.contains_key(&(value, false));
             let stops = |(value, _): Node| {
                 let operands = module.producer(value).map_or(&[][..], |op| module.operands(op));
-                let floats = operands.iter().filter(|&&it| module.ty(it).is_float());
-                floats.clone().next().is_some() && !floats.into_iter().any(is_known)
+                let mut floats = operands.iter().filter(|&&it| module.ty(it).is_float());
+                floats.clone().next().is_some() && !floats.any(is_known)
             };
             let roots = Vec::from_iter(values.iter().map(|&value| (value, false)));
             let cone = self.change.cone(&roots, Reach::WHOLE.depth, &stops);
