@@ -285,6 +285,22 @@ def test_blame_names_a_loaded_pass(project, tmp_path):
     assert "change-factor" in done.stdout and "--load" in (tmp_path / "test.mlir").read_text()
 
 
+def test_fuzz_names_a_loaded_pass(project, tmp_path):
+    (tmp_path / "wrong.py").write_text(
+        """
+from keelback import passes
+
+@passes.pattern("arith.xori")
+def xor_is_or(op, rewriter):
+    rewriter.replace(op, rewriter.create("arith.ori", *op.operands))
+"""
+    )
+    flags = "--pass=xor-is-or --count=8 --jobs=2 --reduce-for=0.01 -o found".split()
+    assert "pattern 'xor-is-or'" in project("fuzz", "--load", "wrong.py", *flags, status=1).stdout
+    (test,) = (tmp_path / "found").glob("seed-*.mlir")
+    assert "--load" in test.read_text() and "arith.xori" in test.read_text()
+
+
 def test_a_pass_that_raises_leaves_a_reproducer(project, tmp_path):
     (tmp_path / "helper.py").write_text(HELPER.replace("100", "1 / 0"))
     first = project(

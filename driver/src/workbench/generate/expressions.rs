@@ -64,6 +64,7 @@ const TERMS: &[&str] = &[
     "($term $(*;//;%) $constant)",
     "($term $(*;//;%) $(2;2;4;8;16;3;-1;-2))",
     "($constant $(+;-;*;//;%) $term)",
+    "($term $(*;//;%;&;|;^) $(0;1;(-1)))",
     "($term $(<<;>>) $($shift;$shift;($term & 63)))",
     "(($ivar $(+;-) $ivar1) $(+;-) $ivar1)",
     "(($term $(+;-;*;&;|;^;//;%) $constant) $(+;-;*;&;|;^;//;%) $constant)",
@@ -109,6 +110,11 @@ const FLOAT_TERMS: &[&str] = &[
     "($fterm $(+;-;*;/) $fconstant)",
     "($fterm $(+;-;*;/) $fconstant)",
     "($fconstant $(+;-;*;/) $fterm)",
+    "($fterm $(+;-;*) $funit)",
+    "($fterm $(+;-;*) $funit)",
+    "($fterm $(+;-;*;/) $funit)",
+    "($funit $(+;-;*;/) $fterm)",
+    "($fvar1 $(-;/) $fvar1)",
     "($fvar1 $(+;-;*;/) $fvar1)",
     "(($fvar $(+;-;*;/) $fvar1) $(+;-;*;/) $fvar1)",
     "(($fterm $(+;*) $fconstant) $(+;*) $fconstant)",
@@ -163,12 +169,8 @@ impl Generator {
             "zero" => {
                 return self.fill(scope, 0, &format!("$(0.0;-0.0;np.float32(0);np.int8({} & 1))", scope.integers[0]));
             }
-            "fconstant" => {
-                let number =
-                    self.fill(scope, 0, "$(0.0;0.0;(-0.0);1.0;1.0;(-1.0);2.0;0.5;3.0;4.0;10.0;0.1;1e30;math.inf)");
-                // The variables of an idiom on `float32` say so by their names.
-                return if scope.floats[0].starts_with("single") { format!("np.float32({number})") } else { number };
-            }
+            "fconstant" => return self.float_constant(scope, "$(0.0;(-0.0);1.0;(-1.0);2.0;0.5;3.0;4.0;10.0;0.1;1e30;math.inf)"),
+            "funit" => return self.float_constant(scope, "$(0.0;0.0;0.0;(-0.0);1.0;1.0;(-1.0))"),
             "test" => TESTS,
             "ftest" => FLOAT_TESTS,
             "constant" => &[CONSTANT],
@@ -183,6 +185,12 @@ impl Generator {
             _ => panic!("no expression is of the kind '{kind}'"),
         };
         self.pick(scope, depth, templates)
+    }
+
+    /// The variables of an idiom on `float32` say so by their names.
+    fn float_constant(&mut self, scope: &Scope, numbers: &str) -> String {
+        let number = self.fill(scope, 0, numbers);
+        if scope.floats[0].starts_with("single") { format!("np.float32({number})") } else { number }
     }
 
     /// Of the expressions in most statements.
