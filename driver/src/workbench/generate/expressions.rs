@@ -169,7 +169,9 @@ impl Generator {
             "zero" => {
                 return self.fill(scope, 0, &format!("$(0.0;-0.0;np.float32(0);np.int8({} & 1))", scope.integers[0]));
             }
-            "fconstant" => return self.float_constant(scope, "$(0.0;(-0.0);1.0;(-1.0);2.0;0.5;3.0;4.0;10.0;0.1;1e30;math.inf)"),
+            "fconstant" => {
+                return self.float_constant(scope, "$(0.0;(-0.0);1.0;(-1.0);2.0;0.5;3.0;4.0;10.0;0.1;1e30;math.inf)");
+            }
             "funit" => return self.float_constant(scope, "$(0.0;0.0;0.0;(-0.0);1.0;1.0;(-1.0))"),
             "test" => TESTS,
             "ftest" => FLOAT_TESTS,
