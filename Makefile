@@ -9,7 +9,7 @@ export PYTHON
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH):$(HOME)/.cargo/bin:$(MLIR_SYS_220_PREFIX)/bin
 
-.PHONY: demo install wheel test test-rust test-python test-debug-wheel test-wheel test-pythons numba-suite build lint setup
+.PHONY: demo install wheel manylinux-wheel test test-rust test-python test-debug-wheel test-wheel test-pythons numba-suite library-suites build lint setup
 
 # Shows a kernel at each stage, runs it and checks the result.
 demo: install
@@ -22,6 +22,11 @@ install: wheel
 wheel: setup
 	rm -f dist/keelback-*.whl
 	maturin build --release --out dist
+
+# A wheel for systems with glibc 2.28 or later, such as RHEL 8, in dist/manylinux. It needs micromamba.
+manylinux-wheel: setup
+	CARGO_TARGET_DIR="$(abspath $(CARGO_TARGET_DIR))" bash scripts/manylinux/build.sh
+	CARGO_TARGET_DIR="$(abspath $(CARGO_TARGET_DIR))" bash scripts/manylinux/check.sh dist/manylinux/keelback-*.whl
 
 test: test-rust test-python test-debug-wheel
 
@@ -52,6 +57,10 @@ test-pythons: build
 # numba-cuda's own tests, on the GPU or else the CPU. ARGS goes to numba-suite/run.py.
 numba-suite: install
 	python numba-suite/run.py $(ARGS)
+
+# Seven libraries' own GPU tests, on Keelback and on numba-cuda. It needs a GPU. ARGS goes to library-suites/run.py.
+library-suites: wheel
+	python library-suites/run.py --wheel dist/keelback-*.whl $(ARGS)
 
 # The debug build that the tests use. Naming the tests too builds each dependency once.
 build: setup
