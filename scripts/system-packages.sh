@@ -29,6 +29,7 @@ want pocl-opencl-icd test -e /etc/OpenCL/vendors/pocl.icd
 want python3-venv "${PYTHON:-python3}" -c "import ensurepip"
 if [[ ${1:-} == test ]]; then
     want chromium command -v chromium
+    want firefox-esr command -v firefox-esr
 fi
 
 ((${#missing[@]})) || exit 0

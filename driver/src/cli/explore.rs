@@ -1,7 +1,7 @@
 //! `keelback explore`
 
 use std::io::IsTerminal;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::Args;
@@ -14,7 +14,7 @@ use super::console::{Console, write_output};
 use super::flags::KernelFlags;
 use super::input::{Input, with_keywords};
 use super::origin::Origin;
-use super::usage;
+use super::{USAGE, usage};
 use crate::workbench::Explorer;
 use crate::{Compiler, Options, Stage};
 
@@ -48,10 +48,33 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments) -> Result<()> {
-    let refuse = |message: &str| usage(Err(Diagnostic::plain(message)));
-    if arguments.output.is_none() && std::io::stdout().is_terminal() {
-        return refuse("name a file for the page, such as -o kernel.html");
+    let output = arguments.output.as_deref();
+    if output.is_none() && std::io::stdout().is_terminal() {
+        return usage(Err(Diagnostic::plain("name a file for the page, such as -o kernel.html")));
     }
+    let (page, outcome) = match explore(compiler, arguments) {
+        Ok(explored) => explored,
+        // A page from an earlier run would pass for this one's.
+        Err(error)
+            if error.category() != Some(USAGE) && output.is_some_and(|it| !is_same_file(it, &arguments.file)) =>
+        {
+            (Explorer::error_page(&arguments.file.to_string_lossy(), &error), Err(error))
+        }
+        Err(error) => return Err(error),
+    };
+    write_output(output, page.as_bytes())?;
+    if let Some(path) = output.filter(|_| outcome.is_ok() && std::io::stderr().is_terminal()) {
+        console.say(&format!("wrote {}\n", path.display()));
+    }
+    outcome.map_err(|error| error.with_note("the page shows the passes up to this error"))
+}
+
+fn is_same_file(first: &Path, second: &Path) -> bool {
+    first == second || first.canonicalize().is_ok_and(|first| second.canonicalize().is_ok_and(|second| first == second))
+}
+
+/// The page and how the compilation ended, or an error if none could start.
+fn explore(compiler: &Compiler, arguments: &Arguments) -> Result<(String, Result<()>)> {
     let pipeline = arguments.pass_pipeline.as_ref().map(|text| compiler.passes().parse(text, compiler.dialects()));
     let pipeline = usage(pipeline.transpose())?;
     let mut input = Input::read(&arguments.file, &arguments.kernel)?;
@@ -78,10 +101,5 @@ pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments)
     let facts = arguments.facts.clone().or_else(|| launch?.facts(signature?, false));
     let explorer = Explorer { from: origin.stage, pipeline, reading_time, facts };
     let resolver = loaded.resolver.as_mut().map(|resolver| &mut **resolver as _);
-    let (page, outcome) = explorer.page(compiler, loaded.module, resolver, &options);
-    write_output(arguments.output.as_deref(), page.as_bytes())?;
-    if let Some(path) = arguments.output.as_ref().filter(|_| outcome.is_ok() && std::io::stderr().is_terminal()) {
-        console.say(&format!("wrote {}\n", path.display()));
-    }
-    outcome.map_err(|error| error.with_note("the page shows the passes up to this error"))
+    Ok(explorer.page(compiler, loaded.module, resolver, &options))
 }

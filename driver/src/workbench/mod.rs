@@ -36,7 +36,12 @@ fn op_line(module: &Module, op: Op) -> String {
         return shortened(print(module, op, PrintOptions::default()).trim()).into_owned();
     }
     let name = module.def(op).name;
-    module.symbol_name(op).map_or_else(|| name.to_owned(), |symbol| format!("{name} @{symbol}"))
+    let results: Vec<String> = module.results(op).iter().map(|&result| module.value_text(result)).collect();
+    match module.symbol_name(op) {
+        Some(symbol) => format!("{name} @{symbol}"),
+        None if results.is_empty() => name.to_owned(),
+        None => format!("{} = {name}", results.join(", ")),
+    }
 }
 
 fn shortened(line: &str) -> std::borrow::Cow<'_, str> {

@@ -12,10 +12,10 @@ use std::time::{Duration, Instant};
 
 use keelback_codegen::cuda::DebugInfo;
 use keelback_dialects::{Resolver, kern};
-use keelback_ir::{Module, Result};
+use keelback_ir::{Diagnostic, Module, Result};
 use keelback_passes::Pipeline;
 use keelback_passes::analysis::Facts;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use self::recording::Recording;
 use crate::compilation::INFER_TYPES;
@@ -24,8 +24,12 @@ use crate::{Compiler, Options, Stage};
 const SCRIPT: &str = concat!(
     include_str!("page/model.js"),
     include_str!("page/diff.js"),
+    include_str!("page/absence.js"),
+    include_str!("page/blocks.js"),
     include_str!("page/graph.js"),
     include_str!("page/pane.js"),
+    include_str!("page/layout.js"),
+    include_str!("page/search.js"),
     include_str!("page/app.js"),
 );
 
@@ -86,16 +90,26 @@ impl Explorer {
         let outcome = outcome.map(|code| code.into_iter().for_each(|(text, time)| recording.end_with(&text, time)));
         let mut data = recording.finish(outcome.as_ref().err());
         data["kernel"] = json!({ "name": title, "signature": signature, "target": options.target });
-        // No text of the user's can then end the script element or open a comment in it.
-        let data = data.to_string().replace('<', "\\u003c");
-        let (style, body) = (include_str!("page/page.css"), include_str!("page/body.html"));
-        let page = format!(
-            "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
-             <meta name=\"viewport\" content=\"width=device-width\">\n<title>Keelback explorer</title>\n\
-             <link rel=\"icon\" href=\"data:,\">\n<style>\n{style}</style>\n{body}\
-             <script id=\"data\" type=\"application/json\">{data}</script>\n\
-             <script>\n\"use strict\";\n{SCRIPT}</script>\n</html>\n"
-        );
-        (page, outcome)
+        (html(&data), outcome)
     }
+
+    /// The page for a file that gave no module, as it has a syntax error.
+    pub(crate) fn error_page(file: &str, error: &Diagnostic) -> String {
+        let mut data = Recording::of_failed_reading().finish(Some(error));
+        data["kernel"] = json!({ "name": file });
+        html(&data)
+    }
+}
+
+fn html(data: &Value) -> String {
+    // No text of the user's can then end the script element or open a comment in it.
+    let data = data.to_string().replace('<', "\\u003c");
+    let (style, body) = (include_str!("page/page.css"), include_str!("page/body.html"));
+    format!(
+        "<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n\
+         <meta name=\"viewport\" content=\"width=device-width\">\n<title>Keelback explorer</title>\n\
+         <link rel=\"icon\" href=\"data:,\">\n<style>\n{style}</style>\n{body}\
+         <script id=\"data\" type=\"application/json\">{data}</script>\n\
+         <script>\n\"use strict\";\n{SCRIPT}</script>\n</html>\n"
+    )
 }

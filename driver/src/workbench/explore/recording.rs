@@ -13,6 +13,9 @@ use super::history::History;
 use super::listing::{Listing, NONE, Runs};
 use crate::{Row, Stage};
 
+/// The heading of passes that are in no default pipeline.
+const NO_STAGE: &str = "passes";
+
 struct Step {
     name: String,
     stage: &'static str,
@@ -29,6 +32,7 @@ struct Step {
     failed: bool,
 }
 
+#[derive(Default)]
 pub(super) struct Recording<'a> {
     pipeline: &'a [Row],
     steps: Vec<Step>,
@@ -43,13 +47,18 @@ pub(super) struct Recording<'a> {
 
 impl<'a> Recording<'a> {
     pub(super) fn new(module: &Module, stage: Stage, reading_time: Duration, pipeline: &'a [Row]) -> Recording<'a> {
-        let (steps, running, overhead, listing, history, notes) = Default::default();
-        let mut recording = Recording { pipeline, steps, running, overhead, listing, history, notes };
+        let mut recording = Recording { pipeline, ..Recording::default() };
         recording.history.adopt(module, &mut recording.listing);
         recording.history.end_step(module, &mut recording.listing);
         let rows = recording.rows(module, module.root());
         let step = recording.add_step("input", stage.name(), "mlir");
         (step.rows, step.elapsed) = (Some(rows), reading_time);
+        recording
+    }
+
+    pub(super) fn of_failed_reading() -> Recording<'a> {
+        let mut recording = Recording::default();
+        recording.add_step("input", Stage::Py.name(), "mlir").failed = true;
         recording
     }
 
@@ -129,8 +138,10 @@ impl Instrument for Recording<'_> {
             let stage = match this.running.first() {
                 Some(&(outermost, _)) => this.steps[outermost].stage,
                 None if let Some(row) = row => row.stage.name(),
-                None => this.steps.last().map(|last| last.stage).filter(|_| this.steps.len() > 1).unwrap_or("passes"),
+                None => this.steps.last().map(|last| last.stage).filter(|_| this.steps.len() > 1).unwrap_or(NO_STAGE),
             };
+            // What debug information adds ahead of the first row belongs to that row's stage.
+            this.steps.iter_mut().filter(|step| step.stage == NO_STAGE).for_each(|step| step.stage = stage);
             let base = (run.op != module.root()).then(|| this.rows(module, run.op));
             let step = this.add_step(run.step.name(), stage, "mlir");
             (step.function, step.base) = (module.symbol_name(run.op).filter(|_| base.is_some()).map(Into::into), base);

@@ -1,42 +1,13 @@
-// The page as a whole: the list of steps, the history, search and keys.
+// The page as a whole: the list of steps, the history and the keys.
 
 const MOST_ENTRIES = 400;
 const byId = (id) => document.getElementById(id);
-const view = { selection: null, query: "", matches: null, panes: [], active: null, code: null, unfolded: new Set() };
+const view = { selection: null, query: "", matches: null, panes: [], active: null, code: null, source: null, unfolded: new Set() };
 
 const milliseconds = (ms) => (ms < 10 ? ms.toFixed(2) : ms.toFixed(0));
 const isFolded = (step) => !step.failed && (!step.changed || step.depth > 0) && !view.unfolded.has(step);
 const outermost = steps.filter((step) => step.depth === 0);
 const totalTime = (some) => some.reduce((sum, step) => sum + step.ms, 0);
-
-function activate(pane) {
-  if (view.active === pane) return;
-  view.active = pane;
-  if (pane instanceof CodePane) view.code = pane;
-  view.panes.forEach((other) => other.root.classList.toggle("active", other === pane));
-  stepShown();
-}
-
-function addPane(pane) {
-  view.panes.push(pane);
-  byId("panes").append(pane.root);
-  return pane;
-}
-
-function openPane(step) {
-  const pane = addPane(new CodePane());
-  pane.show(step);
-  activate(pane);
-  return pane;
-}
-
-function closePane(pane) {
-  const others = view.panes.filter((other) => other !== pane);
-  if (!(others.at(-1) instanceof CodePane)) return;
-  view.panes = others;
-  pane.root.remove();
-  activate(others.at(-1));
-}
 
 function stepShown() {
   drawSteps();
@@ -45,7 +16,7 @@ function stepShown() {
 
 function select(selection, from) {
   view.selection = selection;
-  view.panes.forEach((pane) => (pane === from ? pane.draw() : pane.reveal()));
+  view.panes.forEach((pane) => (pane === from ? (pane.explainAbsence?.(), pane.draw()) : pane.reveal()));
   drawSteps();
   drawDetails();
 }
@@ -104,10 +75,13 @@ function storyLine(step, verb, detail, content, onclick) {
   return element("button", { onclick }, span("", step.title), span(verb, verb), span("type", detail), content);
 }
 
+function selectPlace(place) {
+  select({ ...selectLine(place.file, place.line), place });
+}
+
 function noteLine({ step, place, severity, text }) {
-  const { file, line } = places[place] ?? {};
-  const onclick = () => line && select(selectLine(file, line));
-  return storyLine(steps[step], severity, line ? `line ${line}` : "", span("", text), onclick);
+  const onclick = () => places[place] && selectPlace(places[place]);
+  return storyLine(steps[step], severity, places[place] ? placeName(places[place]) : "", span("", text), onclick);
 }
 
 function entryLine({ op, step, pattern, change, text }) {
@@ -124,8 +98,8 @@ function drawDetails() {
   const { selection } = view, paragraph = (text) => element("p", {}, text);
   let subject, lines;
   if (selection) {
-    const { file, line, name, row, near, ops } = selection;
-    const where = line ? `${files[file].name.split("/").at(-1)}:${line}` : "no source line";
+    const { line, name, row, near, ops } = selection;
+    const where = line ? placeName(selection) : "no source line";
     subject = row === undefined ? `History of ${where}` : `History of ${name ?? textOf(row).trim()} · ${where}`;
     if (selection.isArgument) subject = `History of the ops that use ${name}`;
     const story = storyOf(ops);
@@ -143,39 +117,20 @@ function drawDetails() {
   byId("story").scrollTop = 0;
 }
 
-function search(query) {
-  view.query = query.toLowerCase();
-  const matching = query ? texts.map((text) => text.toLowerCase().includes(view.query)) : null;
-  view.matches = matching && { mark: (row) => matching[rowText[row]] };
-  const count = steps.filter((step) => step.changed && hitsIn(step)).length;
-  byId("found").textContent = query ? `in ${count} ${count === 1 ? "step" : "steps"}` : "";
-  drawSteps();
-  view.panes.forEach((pane) => pane.draw());
-}
-
-/** Goes on to a step that has a match if the active pane has none. */
-function jump(direction) {
-  if (view.active.jump(direction) || !view.query) return;
-  const hasMatch = (step) => step.changed && hitsIn(step);
-  const step = steps.slice(view.code.step.number).find(hasMatch) ?? steps.findLast(hasMatch);
-  if (step) activate(view.code), view.code.show(step, "code"), view.code.jump(direction);
+function revealStep() {
+  byId("steps").querySelector(".current")?.scrollIntoView({ block: "nearest" });
 }
 
 function moveStep(direction) {
   let at = view.code.step.number + direction;
   while (steps[at] && isFolded(steps[at])) at += direction;
   if (steps[at]) view.code.show(steps[at]);
-  byId("steps").querySelector(".current")?.scrollIntoView({ block: "nearest" });
+  revealStep();
 }
 
 function movePane(direction) {
   const pane = view.panes[view.panes.indexOf(view.active) + direction];
   if (pane) activate(pane), pane.scroller.focus();
-}
-
-function moveLine(direction) {
-  const pane = view.active;
-  pane.moveCursor(pane.cursor === NONE ? Math.ceil(pane.scroller.scrollTop / LINE_HEIGHT) : pane.cursor + direction);
 }
 
 function switchTheme() {
@@ -190,60 +145,87 @@ const KEYS = {
   k: () => moveStep(-1),
   ArrowRight: () => movePane(1),
   ArrowLeft: () => movePane(-1),
-  ArrowDown: () => moveLine(1),
-  ArrowUp: () => moveLine(-1),
-  Enter: () => view.active.cursor !== NONE && view.active.follow(view.active.cursor),
+  ArrowDown: () => view.active.moveLine(1),
+  ArrowUp: () => view.active.moveLine(-1),
+  Enter: () => view.active.enter(),
   c: showAs("code"),
   d: showAs("diff"),
   g: showAs("graph"),
   o: () => openPane(view.code.step).root.scrollIntoView(),
-  x: () => closePane(view.code),
+  x: () => closePane(view.active),
+  l: () => toggle("list"),
+  s: toggleSource,
+  h: () => toggle("details"),
+  "+": () => view.code.graph?.zoomBy(ZOOM.step),
+  "=": () => KEYS["+"](),
+  "-": () => view.code.graph?.zoomBy(1 / ZOOM.step),
+  0: () => view.code.graph?.zoomToFit(),
   "/": () => byId("search").select(),
   n: () => jump(1),
   N: () => jump(-1),
   u: () => ((view.unfolded = new Set(view.unfolded.size ? [] : steps)), drawSteps()),
   t: switchTheme,
   "?": () => byId("help").showModal(),
-  Escape: () => (search((byId("search").value = "")), select(null), view.active.scroller.focus()),
+  Escape: () => (search((byId("search").value = "")), select(null)),
 };
 
+// A button or menu keeps the arrows and Enter only for someone who came to it with Tab. Otherwise keys go to the active pane.
+let cameByTab = false;
+const focusPane = () => view.active.scroller.focus({ preventScroll: true });
+document.onpointerdown = () => void (cameByTab = false);
+document.onchange = ({ target }) => void (!cameByTab && target.matches("select") && focusPane());
+document.onclick = (event) => {
+  const isButton = event.composedPath().some((node) => node.localName === "button");
+  if (!cameByTab && isButton && !byId("help").open) focusPane();
+};
 document.onkeydown = (event) => {
   const { key, target } = event;
+  cameByTab ||= key === "Tab";
   if (event.ctrlKey || event.metaKey || event.altKey || byId("help").open) return;
-  if (target.id === "search" && key === "Enter") return jump(event.shiftKey ? -1 : 1);
-  if (key !== "Escape" && (target.matches("input, select") || (key === "Enter" && target.matches("button")))) return;
-  if (!Object.hasOwn(KEYS, key)) return;
+  if (target.id === "search" && key === "Enter") return void jump(event.shiftKey ? -1 : 1);
+  const isControls = target.id === "search" || (cameByTab && key.length > 1 && target.matches("button, select"));
+  if (!Object.hasOwn(KEYS, key) || (isControls && key !== "Escape")) return;
   event.preventDefault();
+  cameByTab = false;
   KEYS[key]();
+  if (key !== "/" && key !== "?") focusPane();
 };
 byId("search").oninput = ({ target }) => search(target.value);
 byId("theme").onclick = switchTheme;
+byId("show-list").onclick = KEYS.l;
+byId("show-source").onclick = KEYS.s;
+byId("show-details").onclick = KEYS.h;
 byId("keys").onclick = KEYS["?"];
 
 document.title = `${data.kernel.name} · Keelback explorer`;
 byId("name").textContent = data.kernel.name;
 byId("signature").textContent = data.kernel.signature ?? "";
-byId("target").textContent = data.kernel.target;
+Object.assign(byId("target"), { textContent: data.kernel.target ?? "", hidden: !data.kernel.target });
 Object.assign(byId("error"), { textContent: data.error ?? "", hidden: !data.error });
 
-if (files.length) {
-  const source = addPane(new SourcePane());
-  source.show(places[0].file);
-  const showKernel = () => (source.scroller.scrollTop = (places[0].line - 3) * LINE_HEIGHT);
-  showKernel();
-  // In a frame this may run before the first layout, when nothing can scroll yet.
-  if (source.scroller.clientHeight === 0) {
-    new ResizeObserver((_, observer) => {
-      if (source.scroller.clientHeight === 0) return;
-      observer.disconnect();
-      showKernel();
-    }).observe(source.scroller);
-  }
-}
-{
+byId("show-source").disabled = !places.length;
+addBorders();
+
+/** Opens the source beside the typed IR, and the final code too if each pane then has room. After an error, opens at that. */
+function openFirstPanes() {
   const changed = outermost.filter((step) => step.changed), last = changed.at(-1) ?? steps[0];
-  const first = changed.findLast((step) => step.stage === "typed") ?? steps[0];
+  const failed = steps.findLast((step) => step.failed) ?? (data.error && steps.at(-1));
+  const first = failed || (changed.findLast((step) => step.stage === "typed") ?? steps[0]);
+  if (places.length) (view.source = addPane(new SourcePane())).show(places[0].file);
   const pane = openPane(first);
-  if (last !== first && innerWidth > 1250) openPane(last);
+  if (!failed && last !== first && byId("panes").clientWidth >= 3 * ROOMY) openPane(last);
   activate(pane);
+  const fault = places[notes.findLast((note) => note.severity === "error")?.place];
+  if (fault) selectPlace(fault);
+  view.source?.start();
+  revealStep();
+}
+
+// In a frame this may run before the first layout, when nothing can scroll yet.
+if (byId("panes").clientHeight > 0) {
+  openFirstPanes();
+} else {
+  new ResizeObserver((_, observer) => {
+    if (byId("panes").clientHeight > 0) observer.disconnect(), openFirstPanes();
+  }).observe(byId("panes"));
 }

@@ -1,6 +1,10 @@
 // Patience diff: lines that occur once on each side anchor the rest, so that long listings compare in a moment.
 
 const CONTEXT_LINES = 3;
+/** How many lines ahead a changed line's old form is looked for, and the share of its text that the two must have in common. */
+const REACH = 12;
+const LEAST_LIKENESS = 0.5;
+const WORD = /[%@^!#$]?[\w$.]+|\S/g;
 
 /** The longest run of pairs, already in order of their first number, whose second numbers rise. */
 function longestRise(pairs) {
@@ -47,7 +51,7 @@ function matchRows(oldRows, newRows) {
   return partner;
 }
 
-/** Lines to show: each is `{rows, at}` with a `kind` if it differs, or a `gap` that holds the lines that it hides. */
+/** Lines to show: each is `{rows, at}` with a `kind` and its `hunk` if it differs, or a `gap` that holds the lines that it hides. */
 function diffLines(oldRows, newRows) {
   const partner = matchRows(oldRows, newRows), lines = [];
   let equal = [], oldAt = 0, newAt = 0;
@@ -62,8 +66,10 @@ function diffLines(oldRows, newRows) {
     const match = at < newRows.length ? partner[at] : oldRows.length;
     if (match === NONE) continue;
     if (oldAt < match || newAt < at) flush(false);
-    while (oldAt < match) lines.push({ rows: oldRows, at: oldAt++, kind: "removed" });
-    while (newAt < at) lines.push({ rows: newRows, at: newAt++, kind: "added" });
+    const hunk = { removed: [], added: [] };
+    while (oldAt < match) hunk.removed.push({ rows: oldRows, at: oldAt++, kind: "removed", hunk });
+    while (newAt < at) hunk.added.push({ rows: newRows, at: newAt++, kind: "added", hunk });
+    append(hunk.removed), append(hunk.added);
     if (at < newRows.length) equal.push({ rows: newRows, at });
     oldAt++, newAt++;
   }
@@ -71,14 +77,49 @@ function diffLines(oldRows, newRows) {
   return lines;
 }
 
-/** How many lines a step added and removed, apart from those that it moved. */
+/** How many lines a step's diff has of each kind. */
 function churnOf(step) {
-  const balance = new Map();
-  for (const [rows, sign] of [[step.rows, 1], [step.base, -1]]) {
-    for (const row of rows) balance.set(rowText[row], (balance.get(rowText[row]) ?? 0) + sign);
-  }
-  const churn = { added: 0, removed: 0 };
-  for (const count of balance.values()) churn[count > 0 ? "added" : "removed"] += Math.abs(count);
-  return churn;
+  const kept = matchRows(step.base, step.rows).filter((partner) => partner !== NONE).length;
+  return { added: step.rows.length - kept, removed: step.base.length - kept };
 }
 
+/** For each of two lines, the words outside their longest common subsequence, as marks. Also the share that is common. */
+function compareWords(first, second) {
+  const [a, b] = [first, second].map((line) => (line.words ??= [...textOf(line.rows[line.at]).matchAll(WORD)]));
+  const common = Array.from({ length: a.length + 1 }, () => new Uint16Array(b.length + 1));
+  for (let i = a.length - 1; i >= 0; i--) {
+    for (let j = b.length - 1; j >= 0; j--) {
+      common[i][j] = a[i][0] === b[j][0] ? common[i + 1][j + 1] + a[i][0].length : Math.max(common[i + 1][j], common[i][j + 1]);
+    }
+  }
+  const marks = [[], []], mark = (word) => [word.index, word.index + word[0].length, "edit"];
+  for (let i = 0, j = 0; i < a.length || j < b.length;) {
+    if (a[i] && a[i][0] === b[j]?.[0]) i++, j++;
+    else if (j === b.length || (i < a.length && common[i + 1][j] >= common[i][j + 1])) marks[0].push(mark(a[i++]));
+    else marks[1].push(mark(b[j++]));
+  }
+  return { marks, likeness: (2 * common[0][0]) / [...a, ...b].reduce((sum, [word]) => sum + word.length, 0) };
+}
+
+/** Pairs each added line with the removed one of the same op, or else with a similar one, and notes what differs. */
+function pairLines({ removed, added }) {
+  const opOf = (line) => rowOp[line.rows[line.at]], ofOp = new Map(removed.map((line, at) => [opOf(line), at]));
+  const kept = new Set(added.map(opOf));
+  let next = 0;
+  for (const line of added) {
+    const same = opOf(line) === NONE ? undefined : ofOp.get(opOf(line));
+    const isFree = (at) => removed[at] && !removed[at].edits && (opOf(removed[at]) === NONE || !kept.has(opOf(removed[at])));
+    const nearby = () => Array.from({ length: REACH }, (_, distance) => next + distance).filter(isFree);
+    const tried = (same === undefined ? nearby() : [same]).map((at) => ({ at, ...compareWords(removed[at], line) }));
+    const best = tried.sort((a, b) => b.likeness - a.likeness)[0];
+    if (!best || (same === undefined && best.likeness < LEAST_LIKENESS)) continue;
+    [removed[best.at].edits, line.edits] = best.marks;
+    next = best.at + 1;
+  }
+}
+
+/** The marks for the words in which a line of a diff differs from its other form. */
+function editsOf(line) {
+  if (line.hunk && !line.hunk.isPaired) (line.hunk.isPaired = true), pairLines(line.hunk);
+  return line.edits ?? [];
+}

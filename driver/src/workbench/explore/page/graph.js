@@ -1,43 +1,8 @@
-// The control-flow graph of a listing, read from its text and drawn in layers.
+// The control-flow graph of a listing, drawn in layers.
 
 const GRAPH = { letter: 6.65, line: 14, pad: 7, gap: 22, rise: 34, lane: 9, lanes: 12, columns: 44, lines: 8, detailed: 300 };
 
-/** For each language: a block's label, the labels that a line jumps to, and whether a line never falls through. */
-const FLOW = {
-  mlir: { label: /^\s*(\^[\w$.-]+)/, targets: /(\^[\w$.-]+)/g, ends: /./ },
-  ll: { label: /^([\w$.-]+|"[^"]*"):/, targets: /label %([\w$.-]+|"[^"]*")/g, ends: /./ },
-  ptx: { label: /^([\w$]+):/, targets: /\bbra(?:\.uni)?\s+([\w$]+)/g, ends: /^\s*(bra|ret|exit|trap)\b/ },
-  s: { label: /^([\w.$]+):/, targets: /^\s+(?:j\w+|b(?:\.\w+)?|[ct]bn?z)\s.*?(\.L\w+)/g, ends: /^\s*(jmpq?|retq?|b|ud2)(\s|$)/ },
-};
-
-/** The functions of a step. A block has a label, the positions of its rows, and successors. */
-function functionsOf({ rows, language }) {
-  const flow = FLOW[language] ?? FLOW.s, functions = [];
-  let current = null, block = null;
-  const open = (label, at) => current.blocks.push((block = { label, at, body: [], targets: [] }));
-  rows.forEach((row, at) => {
-    const text = textOf(row), label = text.match(flow.label)?.[1];
-    if (FUNCTION_START.test(text) || (flow === FLOW.s && /^[A-Za-z_][\w.$]*:/.test(text))) {
-      functions.push((current = { name: text.match(/@[\w$.-]+|[\w$.]+(?=[(:])/)?.[0] ?? "", blocks: [] }));
-      open("entry", at);
-    } else if (current && label) {
-      if (current.blocks.length === 1 && !block.body.length) current.blocks.pop();
-      open(label, at);
-    } else if (current && /^\s+[^\s{}./#;]/.test(text)) {
-      if (block.targets.length && flow.ends.source !== ".") open("", at);
-      block.body.push(at);
-      block.targets.push(...[...text.matchAll(flow.targets)].map((match) => match[1]));
-      block.ends = flow.ends.test(text);
-    }
-  });
-  for (const { blocks } of functions) {
-    const labelled = new Map(blocks.map((block) => [block.label, block]));
-    blocks.forEach((block, at) => {
-      block.successors = [...block.targets.map((label) => labelled.get(label)), !block.ends && blocks[at + 1]].filter(Boolean);
-    });
-  }
-  return functions.filter(({ blocks }) => blocks.some((block) => block.body.length));
-}
+const ZOOM = { least: 0.05, readable: 0.75, most: 3, step: 1.25 };
 
 /** Puts each block in the layer after the last of its predecessors, leaving out the edges that close loops. */
 function layersOf(blocks) {
@@ -69,8 +34,8 @@ function svgElement(tag, attributes, ...children) {
   return node;
 }
 
-/** `mark` says whether a row is highlighted, and `visit` is told the position of a block that is clicked. */
-function drawGraph(step, mark, visit) {
+/** `mark` says whether a row is highlighted. Each block's node has the position of its first row. */
+function drawGraph(step, mark) {
   const { letter, line, pad, gap, rise, lane, lanes, columns } = GRAPH;
   const functions = functionsOf(step), drawing = svgElement("g", {});
   const shownLines = functions.reduce((sum, { blocks }) => sum + blocks.length, 0) > GRAPH.detailed ? 1 : GRAPH.lines;
@@ -81,7 +46,7 @@ function drawGraph(step, mark, visit) {
     const layers = layersOf(blocks);
     for (const layer of layers) {
       for (const block of layer) {
-        const isLit = (at) => mark(step.rows[at]);
+        const isLit = (at) => mark(step.rows[at]) && !isConstant(step.rows[at]);
         const wanted = [block.body.at(-1), ...block.body.filter(isLit), ...block.body].filter((at) => at !== undefined);
         const shown = [...new Set(wanted)].slice(0, shownLines).sort((a, b) => a - b);
         const clip = (text) => (text.length > columns ? text.slice(0, columns - 1) + "…" : text);
@@ -102,7 +67,7 @@ function drawGraph(step, mark, visit) {
           svgElement("text", { class: kind, x: block.x + pad, y: top + pad + (at + 0.8) * line }, text));
         const box = svgElement("rect", { x: block.x, y: top, width: block.width, height: block.height, rx: 5 });
         const node = svgElement("g", { class: block.lines.some(({ kind }) => kind === "lit") ? "node near" : "node" }, box, ...texts);
-        node.onclick = () => visit(block.at);
+        node.dataset.at = block.at;
         drawing.append(node);
       }
       layer.bottom = top + Math.max(...layer.map((block) => block.height));
@@ -138,9 +103,72 @@ function drawGraph(step, mark, visit) {
   const tip = svgElement("path", { d: "M0 0L6 3L0 6z" });
   const arrow = svgElement("marker", { id: "arrow", markerWidth: 6, markerHeight: 6, refX: 6, refY: 3, orient: "auto" }, tip);
   const width = right - left + 2 * gap;
-  const svg = svgElement("svg", { width, viewBox: `${left - gap} 0 ${width} ${top}`, role: "img", "aria-label": "Control-flow graph" }, arrow, drawing);
-  // It shrinks to fit the pane for as long as it can be read.
-  Object.assign(svg.style, { maxWidth: "100%", minWidth: `${width * 0.75}px` });
-  return svg;
+  return svgElement("svg", { viewBox: `${left - gap} 0 ${width} ${top}`, role: "img", "aria-label": "Control-flow graph" }, arrow, drawing);
 }
 
+/** A graph in a scrolling box, with its zoom and the block that the keys have reached. */
+class Graph {
+  cursor = NONE;
+
+  /** `visit` is told the position of a block that is chosen. */
+  constructor(step, scroller, visit) {
+    Object.assign(this, { step, scroller, visit });
+  }
+
+  draw() {
+    const { scroller } = this, { scrollLeft, scrollTop } = scroller, isNew = !this.svg;
+    this.svg = drawGraph(this.step, (row) => view.selection?.mark(row));
+    this.nodes = [...this.svg.querySelectorAll(".node")];
+    this.nodes[this.cursor]?.classList.add("cursor");
+    this.listen();
+    scroller.replaceChildren(this.svg);
+    this.resize(this.zoom ?? clamp(this.fit().width, ZOOM.readable, 1));
+    scroller.scrollTo(isNew ? (scroller.scrollWidth - scroller.clientWidth) / 2 : scrollLeft, isNew ? 0 : scrollTop);
+    this.svg.querySelector(".near")?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  }
+
+  listen() {
+    const { svg, scroller } = this;
+    let dragged = 0;
+    svg.onpointerdown = () => (dragged = 0);
+    svg.onpointermove = ({ buttons, movementX, movementY }) => {
+      if (buttons === 1) (dragged += Math.hypot(movementX, movementY)), scroller.scrollBy(-movementX, -movementY);
+    };
+    svg.onclick = ({ target }) => dragged < 5 && target.closest(".node") && this.visit(Number(target.closest(".node").dataset.at));
+  }
+
+  /** The zooms at which its width and its height fill the box. */
+  fit() {
+    const { width, height } = this.svg.viewBox.baseVal;
+    return { width: (this.scroller.clientWidth - 1) / width, height: (this.scroller.clientHeight - 1) / height };
+  }
+
+  resize(zoom) {
+    this.zoom = clamp(zoom, ZOOM.least, ZOOM.most);
+    this.svg.style.width = `${this.svg.viewBox.baseVal.width * this.zoom}px`;
+  }
+
+  /** Keeps what is under the pointer, or in the middle, where it is. */
+  zoomBy(factor, pointer) {
+    const [box, before] = [this.scroller, this.svg].map((node) => node.getBoundingClientRect());
+    const [x, y] = pointer ? [pointer.clientX, pointer.clientY] : [box.left + box.width / 2, box.top + box.height / 2];
+    this.resize(this.zoom * factor);
+    const after = this.svg.getBoundingClientRect(), growth = after.width / before.width;
+    this.scroller.scrollBy(after.left + (x - before.left) * growth - x, after.top + (y - before.top) * growth - y);
+  }
+
+  zoomToFit() {
+    this.resize(Math.min(1, this.fit().width, this.fit().height));
+  }
+
+  moveCursor(direction) {
+    this.nodes[this.cursor]?.classList.remove("cursor");
+    const node = this.nodes[(this.cursor = clamp(this.cursor + direction, 0, this.nodes.length - 1))];
+    node?.classList.add("cursor");
+    node?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  }
+
+  enter() {
+    if (this.nodes[this.cursor]) this.visit(Number(this.nodes[this.cursor].dataset.at));
+  }
+}

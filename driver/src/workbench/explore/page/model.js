@@ -11,6 +11,12 @@ const places = data.places.map(([file, line, column, endLine, endColumn, caller]
 for (const file of files) file.lines = (file.text ?? "").replace(/\n$/, "").split("\n");
 
 const textOf = (row) => texts[rowText[row]];
+const fileName = (file) => files[file].name.split("/").at(-1);
+const placeName = ({ file, line }) => `${fileName(file)}:${line}`;
+
+/** Constants gather at the top of a function, far from the work of the line that they come from. */
+const isConstant = (row) => /= (\w+\.(mlir\.)?(const|constant|poison|undef))\b|^\s*mov\.\w+\s+%\w+, -?\d\w*;/.test(textOf(row));
+const isJump = (row) => /^\s*(\w+\.br|br label|bra(\.uni)?|scf\.yield)\b/.test(textOf(row));
 
 function expand(runs) {
   const rows = new Int32Array(runs.reduce((sum, [, count]) => sum + count, 0));
@@ -32,6 +38,7 @@ function expand(runs) {
     const same = (row, at) => rowText[row] === rowText[step.base[at]];
     step.changed = step.rows.length !== step.base.length || !step.rows.every(same);
     step.translates = !whole || whole.language !== step.language;
+    step.isWhole = !partial;
     if (!partial) whole = step;
   });
 }
@@ -89,7 +96,7 @@ function placesWhere(test) {
 function selectLine(file, line) {
   const near = placesWhere((place) => place.file === file && place.line === line);
   const ops = new Set(rowOp.filter((op, row) => op !== NONE && near.has(rowPlace[row])));
-  return { file, line, near, ops, mark: (row) => (near.has(rowPlace[row]) ? "kin" : "") };
+  return { file, line, near, ops, mark: (row) => (!near.has(rowPlace[row]) ? "" : isConstant(row) ? "near" : "kin") };
 }
 
 function selectRow(row, name) {
@@ -107,7 +114,13 @@ function selectRow(row, name) {
 const FUNCTION_START = /^\s*(\w+\.func |define |(\.\w+ )*\.(entry|func) )/;
 const DECLARATION = /^\s*(\^|\w+\.func |define )/;
 
-/** No op makes the argument of a block or function, so it is followed through the ops that use it. */
+/** Whether the text names `name` as an argument of a block or function, or as what a loop gives to its body. */
+function declares(text, name) {
+  const given = text.match(/\bscf\.(for|while) .*/)?.[0].match(/%[\w$.#-]+(?= = )/g);
+  return Boolean((DECLARATION.test(text) ? text.match(/%[\w$.#-]+/g) : given)?.includes(name));
+}
+
+/** No op makes the argument of a block, loop or function, so it is followed through the ops that use it. */
 function selectArgument(rows, at, name) {
   const startsFunction = (row) => FUNCTION_START.test(textOf(row));
   const start = Math.max(0, rows.findLastIndex((row, position) => position <= at && startsFunction(row)));
@@ -128,10 +141,9 @@ function definitionOf(rows, at, name) {
   const defines = (position) => {
     const text = textOf(rows[position]).trim();
     if (!text.includes(name)) return false;
-    const declares = DECLARATION.test(text);
     const isPtx = text.endsWith(";");
-    const defined = declares ? text : isPtx ? text.replace(/^(@|st\.).*|,.*/, "") : text.match(/^%.*? = /)?.[0];
-    return defined?.match(/%[\w$.#-]+/g)?.includes(name);
+    const defined = isPtx ? text.replace(/^(@|st\.).*|,.*/, "") : text.match(/^%.*? = /)?.[0];
+    return declares(text, name) || defined?.match(/%[\w$.#-]+/g)?.includes(name);
   };
   const starts = (position) => FUNCTION_START.test(textOf(rows[position]));
   for (let position = at; position >= 0; position--) {

@@ -34,14 +34,6 @@ function colour(text, syntax, marks = []) {
   });
 }
 
-function searchMarks(text) {
-  const marks = [], lower = text.toLowerCase();
-  for (let at = view.query ? lower.indexOf(view.query) : -1; at >= 0; at = lower.indexOf(view.query, at + view.query.length)) {
-    marks.push([at, at + view.query.length, "match"]);
-  }
-  return marks;
-}
-
 /** A scrolling list of lines. A subclass gives each line's `text`, `mark` and `node`, and says what to `follow`. */
 class Pane {
   lines = [];
@@ -52,7 +44,9 @@ class Pane {
     this.window = element("div", { className: "window" });
     this.sheet = element("div", { className: "sheet" }, this.window);
     this.scroller = element("div", { className: "scroller", tabIndex: 0 }, this.sheet);
-    this.root = element("section", { className: `pane ${className}` }, this.tools, this.scroller);
+    this.close = element("button", { title: "Close (x)", ariaLabel: "Close", onclick: () => closePane(this) }, "×");
+    const border = grip("x", "Width of the pane", (pixels) => widenPane(this, pixels), shareWidth);
+    this.root = element("section", { className: `pane ${className}` }, this.tools, this.scroller, border);
     this.root.onpointerdown = this.scroller.onfocus = () => activate(this);
     this.scroller.onscroll = () => this.slide();
     new ResizeObserver(() => this.slide()).observe(this.scroller);
@@ -68,7 +62,7 @@ class Pane {
     this.cursor = NONE;
     this.window.replaceChildren();
     const longest = lines.reduce((most, line) => Math.max(most, this.text(line).length), 0);
-    Object.assign(this.sheet.style, { height: `${lines.length * LINE_HEIGHT}px`, width: `${longest + 18}ch` });
+    Object.assign(this.sheet.style, { height: `${lines.length * LINE_HEIGHT}px`, width: `${longest + 10}ch` });
   }
 
   draw() {
@@ -101,41 +95,70 @@ class Pane {
       this.scroller.scrollTop = top - clientHeight / 3;
     }
     this.draw();
+    this.showSideways(this.window.querySelector(`[data-index="${index}"] :is(.match, .span)`));
+  }
+
+  /** Scrolls along the line until the start of a piece of it is well in view. */
+  showSideways(piece) {
+    if (!piece) return;
+    const { scrollLeft, clientWidth } = this.scroller, left = piece.offsetLeft;
+    const right = left + Math.min(piece.offsetWidth + 80, clientWidth / 2), gutter = piece.parentNode.firstChild.offsetWidth;
+    if (left < scrollLeft + gutter || right > scrollLeft + clientWidth) this.scroller.scrollLeft = right > clientWidth ? left - clientWidth / 3 : 0;
+  }
+
+  /** Moves the cursor up or down, starting from the first line in view. */
+  moveLine(direction) {
+    this.moveCursor(this.cursor === NONE ? Math.ceil(this.scroller.scrollTop / LINE_HEIGHT) : this.cursor + direction);
+  }
+
+  enter() {
+    if (this.lines[this.cursor]) this.follow(this.cursor);
+  }
+
+  /** The indices of the lines that pass the test. */
+  where(test) {
+    return this.lines.flatMap((line, index) => (test(line) ? [index] : []));
+  }
+
+  matches() {
+    return view.query ? this.where((line) => this.text(line).toLowerCase().includes(view.query)) : [];
   }
 
   moveCursor(index) {
     this.scrollTo((this.cursor = Math.max(0, Math.min(this.lines.length - 1, index))));
   }
 
-  /** Scrolls to the highlighted lines, or to the first of them if they do not all fit. */
+  /** Scrolls to where most of the highlighted lines fit in view, unless as many are in view already. */
   reveal() {
-    const marks = this.lines.map((line) => this.mark(line)), mark = marks.includes("kin") ? "kin" : "near";
-    const [first, last] = [marks.indexOf(mark), marks.lastIndexOf(mark)];
-    const { scrollTop, clientHeight } = this.scroller, [top, bottom] = [first * LINE_HEIGHT, (last + 1) * LINE_HEIGHT];
-    if (first >= 0 && (top < scrollTop || bottom > scrollTop + clientHeight)) {
-      this.scroller.scrollTop = top - Math.max(2 * LINE_HEIGHT, (clientHeight - (bottom - top)) / 2);
+    const lit = [this.where((line) => this.mark(line) === "kin"), this.where((line) => this.mark(line))].find((some) => some.length) ?? [];
+    const { scrollTop, clientHeight } = this.scroller, room = Math.max(1, Math.floor(clientHeight / LINE_HEIGHT) - 2);
+    let best = [0, 0];
+    for (let first = 0, end = 0; first < lit.length; first++) {
+      while (lit[end] < lit[first] + room) end++;
+      if (end - first > best[1] - best[0]) best = [first, end];
+    }
+    const inView = lit.filter((index) => index * LINE_HEIGHT >= scrollTop && (index + 1) * LINE_HEIGHT <= scrollTop + clientHeight);
+    if (inView.length < best[1] - best[0]) {
+      this.scroller.scrollTop = ((lit[best[0]] + lit[best[1] - 1] + 1) * LINE_HEIGHT - clientHeight) / 2;
     }
     this.draw();
   }
 
-  /** Moves to the next or previous match; without a search, to a change or a highlighted line. */
+  /** Moves to the next or previous match; without a search, to a change or a highlighted line. False at the end. */
   jump(direction) {
-    const wanted = (line) => (view.query ? searchMarks(this.text(line)).length : line.kind || this.mark(line));
-    const count = this.lines.length, from = this.cursor === NONE && direction < 0 ? 0 : this.cursor;
-    for (let distance = 1; distance <= count; distance++) {
-      const index = (from + direction * distance + count) % count;
-      if (wanted(this.lines[index])) return this.moveCursor(index), true;
-    }
-    return false;
+    const wanted = view.query ? this.matches() : this.where((line) => line.kind || this.mark(line));
+    const index = direction > 0 ? wanted.find((at) => at > this.cursor) : wanted.findLast((at) => at < this.cursor || this.cursor === NONE);
+    if (index !== undefined) this.moveCursor(index);
+    return index !== undefined;
   }
 }
 
 class SourcePane extends Pane {
   constructor() {
     super("source");
-    const options = files.map((file, value) => element("option", { value, title: file.name }, file.name.split("/").at(-1)));
+    const options = files.map((file, value) => element("option", { value, title: file.name }, fileName(value)));
     this.chooser = element("select", { ariaLabel: "File", onchange: () => this.show(Number(this.chooser.value)) }, ...options);
-    this.tools.append(this.chooser);
+    this.tools.append(this.chooser, span("spacer"), this.close);
   }
 
   show(file) {
@@ -175,7 +198,14 @@ class SourcePane extends Pane {
   reveal() {
     const { file = this.file, line = 0 } = view.selection ?? {};
     if (file !== this.file) this.show(file);
-    this.scrollTo(line - 1);
+    if (line) return this.scrollTo(line - 1);
+    this.draw();
+  }
+
+  /** Scrolls to the selection, or else to the kernel. */
+  start() {
+    if (!view.selection?.line && places[0].file === this.file) this.scroller.scrollTop = (places[0].line - 3) * LINE_HEIGHT;
+    this.reveal();
   }
 
   follow(index) {
@@ -196,9 +226,15 @@ class CodePane extends Pane {
     this.comparison = element("div", { className: "tools second" }, "against", this.against, span("spacer"), this.summary);
     this.modes = ["Code", "Diff", "Graph"].map((name) =>
       element("button", { onclick: () => this.show(this.step, name.toLowerCase()) }, name));
-    const close = element("button", { title: "Close (x)", ariaLabel: "Close", onclick: () => closePane(this) }, "×");
-    this.tools.append(this.chooser, span("spacer"), ...this.modes, close);
-    this.tools.after(this.comparison);
+    const zoom = (text, ariaLabel, key) => element("button", { ariaLabel, title: `${ariaLabel} (${key})`, onclick: () => (activate(this), KEYS[key]()) }, text);
+    this.zooms = element("div", { className: "tools second" }, "zoom", zoom("−", "Zoom out", "-"), zoom("+", "Zoom in", "+"), zoom("Fit", "Fit the pane", "0"));
+    this.absence = element("p", { className: "absence", role: "status" });
+    this.tools.append(this.chooser, span("spacer"), ...this.modes, this.close);
+    this.tools.after(this.comparison, this.zooms, this.absence);
+    const zoomAtPointer = (event) => {
+      if (this.graph && (event.ctrlKey || event.metaKey)) event.preventDefault(), this.graph.zoomBy(ZOOM.step ** clamp(-event.deltaY / 40, -1, 1), event);
+    };
+    this.scroller.addEventListener("wheel", zoomAtPointer, { passive: false });
   }
 
   show(step, mode = this.mode) {
@@ -207,6 +243,9 @@ class CodePane extends Pane {
     this.chooser.value = step.number;
     this.modes.forEach((button) => (button.ariaPressed = button.textContent.toLowerCase() === mode));
     this.comparison.hidden = mode !== "diff";
+    this.zooms.hidden = mode !== "graph";
+    const visit = (at) => (this.show(step, "code"), this.moveCursor(at));
+    this.graph = mode === "graph" ? new Graph(step, this.scroller, visit) : null;
     if (mode === "diff") {
       this.setLines(diffLines(steps[this.against.value]?.rows ?? step.base, step.rows));
       const count = (kind) => this.lines.filter((line) => line.kind === kind).length;
@@ -215,17 +254,32 @@ class CodePane extends Pane {
       this.setLines(mode === "code" ? Array.from(step.rows, (_, at) => ({ rows: step.rows, at })) : []);
     }
     this.scroller.replaceChildren(this.sheet);
-    this.scroller.scrollTop = keepsPlace ? scrollTop : 0;
+    this.scroller.scrollTo(0, keepsPlace ? scrollTop : 0);
     this.reveal();
     stepShown();
   }
 
   reveal() {
-    if (this.mode !== "graph") return super.reveal();
-    const visit = (at) => (this.show(this.step, "code"), this.moveCursor(at));
-    this.scroller.replaceChildren(drawGraph(this.step, (row) => view.selection?.mark(row), visit));
-    this.scroller.scrollLeft = (this.scroller.scrollWidth - this.scroller.clientWidth) / 2;
-    this.scroller.querySelector(".near")?.scrollIntoView({ block: "nearest", inline: "nearest" });
+    this.explainAbsence();
+    if (this.graph) this.graph.draw();
+    else super.reveal();
+  }
+
+  explainAbsence() {
+    const { text, cause } = (view.selection && absenceIn(this.step, view.selection)) ?? {};
+    const onclick = () => ((this.against.value = NONE), this.show(cause, cause.translates ? "code" : "diff"));
+    this.absence.replaceChildren(text ?? "", cause ? element("button", { onclick }, `Show ${cause.name}`) : "");
+    this.absence.hidden = !text;
+  }
+
+  moveLine(direction) {
+    if (this.graph) this.graph.moveCursor(direction);
+    else super.moveLine(direction);
+  }
+
+  enter() {
+    if (this.graph) this.graph.enter();
+    else super.enter();
   }
 
   text(line) {
@@ -238,7 +292,7 @@ class CodePane extends Pane {
 
   node(line) {
     if (line.gap) return element("div", { className: "row gap" }, span("gutter", "⋯"), `${line.gap.length} unchanged lines`);
-    const text = this.text(line), pieces = colour(text, SYNTAX.code, searchMarks(text));
+    const text = this.text(line), pieces = colour(text, SYNTAX.code, [...editsOf(line), ...searchMarks(text)]);
     const { name, language } = view.selection ?? {};
     if (name && (this.step === view.selection.step || (this.mark(line) && language === this.step.language))) {
       pieces.filter((piece) => piece.dataset?.value === name).forEach((piece) => piece.classList.add("chosen"));
@@ -254,7 +308,7 @@ class CodePane extends Pane {
       return this.draw();
     }
     const position = name ? definitionOf(rows, at, name) : at, row = rows[position];
-    const isArgument = name && this.step.language === "mlir" && DECLARATION.test(textOf(row));
+    const isArgument = name && this.step.language === "mlir" && declares(textOf(row), name);
     name ??= textOf(row).match(/^\s*(%[\w$.#-]+)/)?.[1];
     const selection = isArgument ? selectArgument(rows, position, name) : selectRow(row, name);
     select({ ...selection, step: this.step, language: this.step.language }, this);
