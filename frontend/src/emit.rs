@@ -45,6 +45,11 @@ impl Operand {
         }
     }
 
+    /// Whether it is one of NumPy's functions, to which a list display is as good as a tuple.
+    pub(crate) fn takes_lists(&self) -> bool {
+        matches!(self.constant(), Some(Const::Builtin(path)) if path.starts_with("numpy."))
+    }
+
     pub(crate) fn literal(&self) -> Option<&Const> {
         if let Operand::Literal(constant, _) = self { Some(constant) } else { None }
     }

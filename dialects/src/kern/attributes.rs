@@ -12,6 +12,7 @@ pub(super) const ATTRIBUTES: &[(AttrDef, &str)] = &[
     (AttrDef::new(super::ABI, AttrKind::Word(&["numba", "c"])), "How a public or linked device function is called."),
     (AttrDef::new(super::INLINE, AttrKind::Word(&["always", "never"])), "Whether the function must be inlined."),
     (AttrDef::new(super::CAPTURES, AttrKind::Array), "The captured device arrays that end the entry's signature."),
+    (flag(super::MAKES_ARRAYS), "Array expressions in the function were given local memory."),
     (flag("kern.debug"), "The function has `debug=True`."),
     (flag("kern.fastmath"), "The function has `fastmath=True`."),
     (flag("kern.no_fma"), "The function has `fma=False`."),

@@ -30,6 +30,8 @@ pub const INLINE: &str = "kern.inline";
 /// On an entry: the numbers of the captured device arrays that are the last arguments of its [`SIGNATURE`].
 pub const CAPTURES: &str = "kern.captures";
 
+/// Marks a function whose array expressions were given local memory, which unrolling can turn into registers.
+pub const MAKES_ARRAYS: &str = "kern.makes_arrays";
 /// Marks a kernel that is compiled for a checked run.
 pub const CHECKED: &str = "kern.checked";
 /// Marks a kernel for CUDA whose launcher passes the address of an error record after the arguments, if it can raise.
@@ -73,7 +75,8 @@ const NUMBER: &[AttrDef] = &[AttrDef::new("number", AttrKind::Int)];
 const PART: &[AttrDef] = &[AttrDef::new("part", AttrKind::Int).optional()];
 const UNSIGNED: &[AttrDef] = &[AttrDef::new("unsigned", AttrKind::Unit)];
 const ATOMIC_ATTRS: &[AttrDef] = &[word("kind", ATOMIC_KINDS)];
-const LOCAL_ATTRS: &[AttrDef] = &[SIZE, ALIGNMENT];
+const LOCAL_ATTRS: &[AttrDef] = &[SIZE, ALIGNMENT, AttrDef::new("uninitialized", AttrKind::Unit)];
+const ALLOCATE_ATTRS: &[AttrDef] = &[AttrDef::new("item_size", AttrKind::Int), AttrDef::new("explicit", AttrKind::Unit)];
 const GLOBAL_ATTRS: &[AttrDef] = &[
     AttrDef::new("sym_name", AttrKind::Str),
     word("space", &["shared", "constant", "global"]),
@@ -162,10 +165,21 @@ keelback_ir::dialect! {
     /// The address of a `kern.global`.
     ADDRESS_OF "address_of" () => |op| op.names_result("{global}")
         .attrs(GLOBAL_NAME).results(GIVES_POINTER).is(Traits::PURE).syntax("$global").verifier(verify::address_of);
-    /// Memory of the thread's own, filled with zeros each time that the op runs. After `separate-locals` it may be the
+    /// Memory of the thread's own, filled with zeros each time that the op runs unless `uninitialized`.
+    /// After `separate-locals` it may be the
     /// same memory each time, and lasts only until its function returns.
     LOCAL "local" () => |op| op.fills_result()
-        .attrs(LOCAL_ATTRS).results(GIVES_POINTER).syntax("size $size alignment $alignment").verifier(verify::storage);
+        .attrs(LOCAL_ATTRS).results(GIVES_POINTER).syntax("$uninitialized size $size alignment $alignment").verifier(verify::storage);
+    /// New memory of the thread's own for an array of these extents, which lasts while anything uses it. It is `explicit` if
+    /// the user gave the extents. `place-arrays` leaves only those that need the heap, and tests each for a null address.
+    ALLOCATE "allocate" (extents: I64.many()) => |op| op.is(Traits::ALLOCATES)
+        .attrs(ALLOCATE_ATTRS).results(GIVES_POINTER).syntax("$explicit $item_size[$extents]");
+    /// False only if nothing reads the memory of a `kern.allocate`. `place-arrays` makes it a constant.
+    IS_READ "is_read" (address: ADDRESS_OPERAND) => |op| op
+        .results(Results::Fixed(&[Type::I1])).is(Traits::PURE).syntax("$address");
+    /// The extent that two broadcast to, which are known to be equal unless one is 1. `place-arrays` expands it.
+    BROADCAST "broadcast" (lhs: I64, rhs: I64) => |op| op.range(range::broadcast)
+        .results(GIVES_I64).is(Traits::PURE).syntax("$lhs, $rhs").folder(simplify::fold_broadcast);
     /// The captured device array with this number. `infer-types` ends by making it a parameter.
     CAPTURED "captured" () => |op| op
         .attrs(NUMBER).results(Results::Given(ARRAY)).is(Traits::PURE).syntax("$number attr-dict : type(results)");

@@ -46,3 +46,8 @@ pub(super) fn wrap(_: &Module, _: Op, operands: &[Range]) -> Option<Range> {
     let (least, most) = Range::new(index.least, index.most.min(-1)).unwrapped(Meaning::Add, extent)?;
     Some(Range::fitting(least, most, Type::I64)?.join(Range::new(0, index.most.max(0))))
 }
+
+pub(super) fn broadcast(_: &Module, _: Op, operands: &[Range]) -> Option<Range> {
+    let &[a, b] = operands.first_chunk()?;
+    Some([a, b].into_iter().filter(|it| !it.contains(1)).min_by_key(|it| it.most).unwrap_or(a.join(b)))
+}

@@ -67,6 +67,17 @@ pub(super) fn fold_wrap(module: &Module, op: Op) -> Option<Folded> {
     Some(Folded::Constant(module.constant_int(index)?.wrapping_add(module.constant_int(extent)?).into()))
 }
 
+pub(super) fn fold_broadcast(module: &Module, op: Op) -> Option<Folded> {
+    let [a, b] = module.first_operands(op);
+    match (module.constant_int(a), module.constant_int(b)) {
+        (Some(1), _) => Some(b),
+        (_, Some(1)) | (Some(_), _) => Some(a),
+        (_, Some(_)) => Some(b),
+        _ => (a == b).then_some(a),
+    }
+    .map(Folded::Value)
+}
+
 pub(super) fn fold_offset(module: &Module, op: Op) -> Option<Folded> {
     let [address, bytes] = module.first_operands(op);
     (module.constant_int(bytes) == Some(0)).then_some(Folded::Value(address))

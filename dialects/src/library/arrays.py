@@ -3,8 +3,8 @@
 import numpy as np
 
 
-def trace(matrix, offset):
-    row, column, total = max(-offset, 0), max(offset, 0), 0
+def trace(matrix, offset, total):
+    row, column = max(-offset, 0), max(offset, 0)
     for step in range(min(matrix.shape[0] - row, matrix.shape[1] - column)):
         total += matrix[row + step, column + step]
     return total

@@ -7,11 +7,14 @@ const SOURCES: &[(&str, &str)] = &[
     ("arrays", include_str!("arrays.py")),
     ("cmath", include_str!("cmath.py")),
     ("fp8", include_str!("fp8.py")),
+    ("linalg", include_str!("linalg.py")),
+    ("making", include_str!("making.py")),
     ("numbers", include_str!("numbers.py")),
     ("overlap", include_str!("overlap.py")),
     ("random", include_str!("random.py")),
     ("reductions", include_str!("reductions.py")),
     ("sequences", include_str!("sequences.py")),
+    ("statistics", include_str!("statistics.py")),
 ];
 
 /// The text of a library module, such as `cmath`. Its file name is `<keelback>/cmath.py`.

@@ -32,14 +32,6 @@ def std(items, zero):
     return math.sqrt(var(items, zero))
 
 
-def dot(a, b, start):
-    if len(a) != len(b):
-        raise ValueError("incompatible array sizes for np.dot(a, b)")
-    for x, y in zip(a, b):
-        start += x * y
-    return start
-
-
 def any_true(items):
     for item in items:
         if item:

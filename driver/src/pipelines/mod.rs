@@ -74,6 +74,7 @@ fn common() -> Vec<Row> {
         required::<check::CheckBounds>(Typed),
         optional::<generic::Canonicalize>(Typed),
         required::<generic::Inline>(Typed),
+        required::<memory::PlaceArrays>(Typed),
         required::<memory::SeparateLocals>(Typed),
         required::<memory::ResolveOverlaps>(Typed),
         optional::<generic::Canonicalize>(Typed),
@@ -115,6 +116,7 @@ fn lowering() -> Vec<Row> {
         required::<lower::LowerExternalCalls>(Mlir),
         required::<lower::LowerRaise>(Mlir),
         required::<lower::LowerAbi>(Mlir),
+        required::<lower::LowerHeap>(Mlir),
         required::<lower::LowerAtomics>(Mlir),
         required::<lower::LowerArrays>(Mlir),
     ]

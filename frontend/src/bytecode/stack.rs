@@ -21,6 +21,8 @@ pub(super) enum Slot<'a> {
     Iterator(Value),
     Tuple(Vec<Passed<'a>>, Loc),
     List(Vec<Passed<'a>>, Loc),
+    /// A list that holds lists, which have become tuples.
+    Table(Vec<Passed<'a>>, Loc),
     Map(Vec<Passed<'a>>, Loc),
     /// A constant that is a string or a tuple of strings, which may turn out to be keywords.
     Words(Vec<&'a str>, Operand),
@@ -64,7 +66,7 @@ impl<'a, 'm> Machine<'a, 'm> {
         match slot {
             Slot::Operand(operand) | Slot::Words(_, operand) => operand,
             Slot::Tuple(items, loc) => self.at(loc, |out| out.tuple(items)),
-            Slot::List(_, loc) => self.at(loc, |out| out.refuse(Construct::List)),
+            Slot::List(_, loc) | Slot::Table(_, loc) => self.at(loc, |out| out.refuse(Construct::List)),
             Slot::Map(_, loc) => self.at(loc, |out| out.refuse(Construct::Dict)),
             _ => self.out.refuse(Construct::Other),
         }
@@ -95,6 +97,17 @@ impl<'a, 'm> Machine<'a, 'm> {
             }
             sequence => vec![("*", sequence)],
         })
+    }
+
+    /// Makes a tuple of each list among so many slots at the top, and says whether there was one.
+    fn lists_to_tuples(&mut self, count: u32) -> Option<bool> {
+        let (first, mut found) = (self.stack.len().checked_sub(count as usize)?, false);
+        for slot in &mut self.stack[first..] {
+            if let Slot::List(items, loc) | Slot::Table(items, loc) = slot {
+                (*slot, found) = (Slot::Tuple(std::mem::take(items), loc.clone()), true);
+            }
+        }
+        Some(found)
     }
 
     fn pop_slots(&mut self, count: u32) -> Option<Vec<Slot<'a>>> {
@@ -202,7 +215,7 @@ impl<'a, 'm> Machine<'a, 'm> {
             I::Pop => match self.stack.pop()? {
                 // A name must exist even if nothing is done with it.
                 Slot::Operand(named @ Operand::Named(..)) => _ = self.out.value(named),
-                list @ (Slot::List(..) | Slot::Map(..)) => _ = self.operand(list),
+                list @ (Slot::List(..) | Slot::Table(..) | Slot::Map(..)) => _ = self.operand(list),
                 _ => {}
             },
             I::Swap(from_top) => {
@@ -291,6 +304,7 @@ impl<'a, 'm> Machine<'a, 'm> {
                 self.pop_slots(count).and(Some(Slot::Ignored))?
             }
             I::Tuple(count) => Slot::Tuple(self.pop_items(count)?, self.here()),
+            I::List(count) if self.lists_to_tuples(count)? => Slot::Table(self.pop_items(count)?, self.here()),
             I::List(count) => Slot::List(self.pop_items(count)?, self.here()),
             I::ListToTuple => Slot::Tuple(self.pop_spread()?, self.here()),
             I::Map(count) => {
@@ -369,6 +383,11 @@ impl<'a, 'm> Machine<'a, 'm> {
                 self.pop_operand()?
             }
             I::Call { count, keywords } => {
+                let above = count + u32::from(keywords);
+                let below = &self.stack[self.stack.len().checked_sub(above as usize + 2)?..][..2];
+                if below.iter().any(|slot| matches!(slot, Slot::Operand(callee) if callee.takes_lists())) {
+                    self.lists_to_tuples(above)?;
+                }
                 let arguments = self.pop_named(count, keywords)?;
                 self.call(arguments)?
             }

@@ -111,25 +111,33 @@ impl<'a> Translator<'a, '_> {
         }
     }
 
-    fn tuple(&mut self, expr: &Expr, items: &'a [Expr]) -> Operand {
-        let items = self.items(items);
+    /// As [`Self::sequence`], at any depth.
+    fn table(&mut self, expr: &'a Expr) -> Operand {
+        let Expr::List(list) = expr else { return self.expression(expr) };
+        let items = with_stack(|| self.items(&list.elts, Self::table));
         self.at(expr).tuple(items)
     }
 
-    fn items(&mut self, items: &'a [Expr]) -> Vec<Passed<'a>> {
+    fn tuple(&mut self, expr: &Expr, items: &'a [Expr]) -> Operand {
+        let items = self.items(items, Self::expression);
+        self.at(expr).tuple(items)
+    }
+
+    fn items(&mut self, items: &'a [Expr], read: fn(&mut Self, &'a Expr) -> Operand) -> Vec<Passed<'a>> {
         let item = |item: &'a Expr| match item {
             Expr::Starred(starred) => ("*", self.sequence(&starred.value)),
-            _ => ("", self.expression(item)),
+            _ => ("", read(self, item)),
         };
         items.iter().map(item).collect()
     }
 
     fn call(&mut self, call: &'a ast::ExprCall) -> Operand {
         let callee = self.expression(&call.func);
-        let mut arguments = self.items(&call.arguments.args);
+        let read = if callee.takes_lists() { Self::table } else { Self::expression };
+        let mut arguments = self.items(&call.arguments.args, read);
         for keyword in &call.arguments.keywords {
             let Some(name) = &keyword.arg else { return self.at(keyword).refuse(Construct::KeywordSpread) };
-            arguments.push((name.as_str(), self.expression(&keyword.value)));
+            arguments.push((name.as_str(), read(self, &keyword.value)));
         }
         self.at(call).call(callee, arguments)
     }

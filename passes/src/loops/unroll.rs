@@ -1,4 +1,5 @@
 use keelback_analysis::{Affine, Facts, cost, element};
+use keelback_dialects::kern;
 use keelback_ir::{Module, Op, Result, Rewriter};
 use rustc_hash::FxHashSet;
 
@@ -10,7 +11,7 @@ use crate::{Context, Pass};
 
 crate::pass! {
     /// Replaces a loop that reaches memory and has a known, small trip count by so many copies of its body, even if it may
-    /// end early. It runs on kernels with launch facts; LLVM unrolls the others.
+    /// end early. It runs on kernels with launch facts or array expressions; LLVM unrolls the others.
     pub struct UnrollLoops: "unroll-loops" on Function {
         /// The most instructions, roughly, that all copies may come to.
         budget: u64 = 400,
@@ -45,7 +46,7 @@ impl UnrollLoops {
 
 impl Pass for UnrollLoops {
     fn run(&self, ir: &mut Rewriter, function: Op, cx: &mut Context) -> Result<()> {
-        if Facts::read(ir, function).is_none() {
+        if Facts::read(ir, function).is_none() && ir.attr(function, kern::MAKES_ARRAYS).is_none() {
             return Ok(());
         }
         with_loop_ops(ir, cx, function, |ir, cx| {

@@ -40,7 +40,7 @@ pub(super) fn refresh_inputs(ir: &mut Rewriter, function: Op) {
 }
 
 /// The innermost place that is not in our own library, if there is one.
-pub(super) fn users_loc(loc: &Loc) -> &Loc {
+pub(crate) fn users_loc(loc: &Loc) -> &Loc {
     let is_users = |frame: &&Loc| frame.source().is_some_and(|source| !source.name().starts_with(library::FILE_PREFIX));
     loc.frames().find(is_users).unwrap_or(loc)
 }

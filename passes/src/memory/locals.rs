@@ -1,6 +1,6 @@
 use keelback_analysis::UnderlyingObject;
 use keelback_dialects::{func, kern};
-use keelback_ir::{Diagnostic, Module, Op, Result, Rewriter, Value};
+use keelback_ir::{Diagnostic, Module, Op, OpDef, Result, Rewriter, Value};
 
 use super::by_value::Family;
 use super::places::{Places, aliases, return_of};
@@ -21,19 +21,25 @@ crate::pass! {
 
 impl Pass for SeparateLocals {
     fn run(&self, ir: &mut Rewriter, root: Op, cx: &mut Context) -> Result<()> {
-        if ir.find_all(root, &kern::LOCAL).is_empty() {
+        if own_arrays(ir, root).is_empty() {
             return Ok(());
         }
         let graph = cx.analysis::<CallGraph>(ir, root);
         for &function in graph.bottom_up() {
             let returned = |local| return_of(ir, &aliases(ir, ir.result(local)));
-            match ir.find_all(function, &kern::LOCAL).into_iter().find_map(returned) {
+            match own_arrays(ir, function).into_iter().find_map(returned) {
                 Some(exit) => inline_everywhere(ir, &graph, function, exit)?,
                 None => separate_iterations(ir, function, cx),
             }
         }
         Ok(())
     }
+}
+
+fn own_arrays(module: &Module, within: Op) -> Vec<Op> {
+    let mut ops = module.walk(within);
+    ops.retain(|&op| module.is(op, &kern::LOCAL) || module.is(op, &kern::ALLOCATE));
+    ops
 }
 
 /// Moves the local arrays of a function into the frames of its callers. `exit` returns one.
@@ -57,27 +63,31 @@ fn inline_everywhere(ir: &mut Rewriter, graph: &CallGraph, function: Op, exit: O
 }
 
 fn separate_iterations(ir: &mut Rewriter, function: Op, cx: &mut Context) {
-    let Some((liveness, carried)) = carried_locals(ir, function) else { return };
+    let Some((liveness, locals)) = carried(ir, function, &kern::LOCAL) else { return };
     let (mut families, mut seen) = (vec![], Places::default());
-    for (local, _) in carried {
+    // The values of array expressions meet wherever paths join, and a choice among local arrays would keep them in memory.
+    let takes_all = ir.attr(function, kern::MAKES_ARRAYS).is_some();
+    for (local, _) in locals.into_iter().filter(|(_, holders)| takes_all || !holders.is_empty()) {
         if !seen.contains(&ir.result(local)) {
             families.extend(Family::of(ir, &liveness, local).inspect(|family| seen.extend(family.members())));
         }
     }
     cx.count("arrays handed on by value", families.len());
     families.into_iter().for_each(|family| family.pass_by_value(ir));
-    for (local, holders) in carried_locals(ir, function).into_iter().flat_map(|(_, carried)| carried) {
+    let locals = carried(ir, function, &kern::LOCAL).into_iter().flat_map(|(_, carried)| carried);
+    for (local, holders) in locals.filter(|(_, holders)| !holders.is_empty()) {
         cx.remark(ir.loc(local), || "this array cannot stay in registers, as an earlier one is still in use".into());
         cx.count("pools", 1);
         take_from_pool(ir, function, local, &holders);
     }
 }
 
-/// A `kern.local`, and the places that may still hold what it gave before when it runs again.
+/// An op that gives memory, and the places that may still hold what it gave before when it runs again.
 type Carried = (Op, Vec<Value>);
 
-fn carried_locals(module: &Module, function: Op) -> Option<(Liveness, Vec<Carried>)> {
-    let locals = module.find_all(function, &kern::LOCAL).into_iter();
+/// The ops of one kind whose memory reaches a block argument.
+pub(crate) fn carried(module: &Module, function: Op, def: &'static OpDef) -> Option<(Liveness, Vec<Carried>)> {
+    let locals = module.find_all(function, def).into_iter();
     let mut locals: Vec<(Op, Places)> = locals.map(|local| (local, aliases(module, module.result(local)))).collect();
     locals.retain(|(_, places)| places.iter().any(|&place| module.producer(place).is_none()));
     if locals.is_empty() {
@@ -88,8 +98,8 @@ fn carried_locals(module: &Module, function: Op) -> Option<(Liveness, Vec<Carrie
         let live = liveness.live_after(module, local).into_iter();
         let older = live.filter(|place| places.contains(place) && *place != module.result(local));
         let holders: Places = older.map(|place| UnderlyingObject::base(module, place)).collect();
-        (!holders.is_empty()).then(|| (local, holders.into_iter().collect()))
+        (local, holders.into_iter().collect())
     };
-    let carried = locals.into_iter().filter_map(held).collect();
+    let carried = locals.into_iter().map(held).collect();
     Some((liveness, carried))
 }

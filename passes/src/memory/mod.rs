@@ -2,6 +2,7 @@
 //! faster, may take each op at its word.
 
 mod addresses;
+mod allocations;
 mod by_value;
 mod dead_stores;
 mod forward;
@@ -17,7 +18,9 @@ pub use addresses::NarrowAddresses;
 pub use dead_stores::RemoveDeadStores;
 pub use forward::ForwardLoads;
 pub use gather::GatherLoads;
+pub use allocations::PlaceArrays;
 pub use locals::SeparateLocals;
+pub(crate) use locals::carried;
 pub use mark::MarkArrays;
 pub use overlaps::ResolveOverlaps;
 pub use waits::FenceWaits;

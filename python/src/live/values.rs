@@ -12,7 +12,7 @@ use pyo3::types::{PyBool, PyBytes, PyComplex, PyDict, PyFloat, PyInt, PyString, 
 use crate::types;
 
 /// The modules whose attributes the compiler knows by name. Those of all others are looked at.
-const KNOWN_MODULES: &[&str] = &["builtins", "math", "cmath", "operator", "numpy", "keelback.cuda", "numba.cuda"];
+const KNOWN_MODULES: &[&str] = &["builtins", "math", "cmath", "operator", "numpy", "numpy.linalg", "keelback.cuda", "numba.cuda"];
 
 /// `None`, `...`, or one of Python's own numbers and strings.
 pub(crate) fn literal(object: &Bound<'_, PyAny>) -> PyResult<Option<Const>> {
@@ -124,7 +124,7 @@ pub(super) fn builtin(object: &Bound<'_, PyAny>) -> PyResult<Option<Const>> {
         "to_fixed_tuple" => Some("numba.np.unsafe.ndarray"),
         _ => None,
     };
-    for home in KNOWN_MODULES[..5].iter().copied().chain(numba) {
+    for home in KNOWN_MODULES[..6].iter().copied().chain(numba) {
         if let Some(module) = modules.get_item(home)?
             && let Ok(names) = module.getattr(intern!(py, "__dict__"))?.cast::<PyDict>()
             && names.get_item(&name)?.is_some_and(|found| found.is(object))

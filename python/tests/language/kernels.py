@@ -1,6 +1,7 @@
 """Ways to run a function as a kernel of one thread."""
 
 import copy
+import warnings
 
 import numpy as np
 from keelback import cuda
@@ -55,3 +56,28 @@ def type_of(expression, *types, **names):
     """The name of the type of an expression in `a`, `b` and `c`."""
     function = eval(f"lambda {', '.join('abc'[: len(types)])}: {expression}", {"np": np, "cuda": cuda, **names})
     return str(cuda.compile_ptx(function, types, device=True)[1])
+
+
+def as_in_numpy(expression, **arrays):
+    """Checks the shape, the dtype and the values of an expression on named arguments."""
+    function = eval(f"lambda {', '.join(arrays)}: {expression}", {"np": np})
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        wanted = np.asarray(function(*copy.deepcopy(list(arrays.values()))))
+    compiled, dtype = cuda.jit(function, device=True), wanted.dtype
+
+    def kernel(out, facts, *arguments):
+        found = np.asarray(compiled(*arguments))
+        facts[0] = found.dtype == dtype
+        for axis, extent in enumerate((*found.shape, -1)):
+            facts[1 + axis] = extent
+        for position in range(min(found.size, out.size)):
+            out[position] = found.flat[position]
+
+    found, facts, *_ = on_device(kernel, np.zeros(wanted.size, dtype), np.full(6, -1), *arrays.values())
+    assert facts[0], f"{expression} is not of {dtype}"
+    assert tuple(facts[1:][facts[1:] >= 0]) == wanted.shape, expression
+    if dtype.kind in "fc":
+        slack = 200 * np.finfo(dtype).eps if dtype.itemsize > 2 else 4e-3
+        np.testing.assert_allclose(found, wanted.ravel(), rtol=slack, atol=slack, err_msg=expression)
+    else:
+        np.testing.assert_array_equal(found, wanted.ravel(), err_msg=expression)

@@ -82,9 +82,9 @@ def test_no_real_name_is_taken_for_a_misspelling(owner, value):
         ("np.arcsn(1)", "arcsin"),
         ("np.flaot32(1)", "float32"),
         ("a.szie", "size"),
-        ("np.nanmx(a)", None),
-        ("a.cpoy()", None),
-        ("a.astyp(np.int8)", None),
+        ("np.quantle(a)", None),
+        ("a.tolst()", None),
+        ("a.repaet(2)", None),
     ],
 )
 def test_a_hint_names_only_what_works(expression, hint):

@@ -86,7 +86,7 @@ FROZEN = np.zeros(3)
 
 # The body of a kernel of `a` (float32[:]) and `n` (int32), with "!" after the line at fault, and what is said of it.
 FAULTS = [
-    ("a[0] = a + 1 #!", "unsupported operand types for +: float32[:] and int64"),
+    ("a[0] = a + None #!", "unsupported operand types for +: float32[:] and none"),
     ("a[1.5] = 0 #!", "an index must be an integer"),
     ("a[0, 1] = 0 #!", "too many indices"),
     ("a[0] = 1j #!", "cannot convert complex128 to float32"),
@@ -101,7 +101,7 @@ FAULTS = [
     ("cuda.local.array(1 << 30, a.dtype) #!", "may take at most"),
     ("FROZEN[0] = 1 #!", "readonly"),
     ("cuda.atomic.xor(a, 0, 1) #!", "does not work on an array of float32"),
-    ("a[0] = np.zeros(3)[0] #!", "not supported in kernels"),
+    ("a[0] = np.kron(a, a)[0] #!", "not supported in kernels"),
     ("a[0] = sum(n) #!", "int32 cannot be iterated over"),
     ("a[0] = n + (1 << 70) #!", "does not fit in 64 bits"),
     ("same = identity(lambda: n) #!\nn = 2\na[0] = identity(same)", "returns an inner function that it was given"),

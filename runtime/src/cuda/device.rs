@@ -382,7 +382,10 @@ impl Backend for Gpu {
 
     fn load(&'static self, code: Code<'_>, options: &JitOptions) -> Result<Box<dyn LoadedModule>> {
         match code {
-            Code::Cuda(image) => Ok(Box::new(CudaModule::load(self, image, options)?)),
+            Code::Cuda(image) => {
+                on!(self, super::heap::make_room_for(image))?;
+                Ok(Box::new(CudaModule::load(self, image, options)?))
+            }
             _ => Err(self.unsupported("code that was compiled for another target")),
         }
     }

@@ -2,6 +2,7 @@
 
 mod api;
 mod device;
+mod heap;
 mod jit;
 mod library;
 mod link;

@@ -11,12 +11,17 @@ pub(super) fn define(builtins: &mut Builtins) {
     builtins.add_each("operator.*(a, b)", "and_ or_ xor", bitwise);
     builtins.add_each("operator.*(a, b)", "lshift rshift", shift);
     builtins.add_each("operator.*(a)", "neg pos invert inv", unary);
-    builtins.refuse_each("operator.*(a, b)", "matmul", |_, call| Err(unsupported(call)));
+    builtins.add("operator.matmul(a, b)", |em, call| match call.iter().any(|operand| operand.as_array().is_some()) {
+        true => em.builtin("numpy.matmul", &call[..]),
+        false => Err(unsupported(call)),
+    });
     let in_place = "add sub mul truediv floordiv mod pow lshift rshift and or xor matmul";
     builtins.add_each("operator.i*(a, b)", in_place, |em, call| {
         let name = &call.name()[1..];
         let path = format!("operator.{name}{}", if matches!(name, "and" | "or") { "_" } else { "" });
-        if call[0].as_array().is_some() {
+        if call[0].as_array().is_some() && name == "matmul" {
+            em.assign(&call[0], &em.builtin(&path, &call[..])?).map(|()| call[0].clone())
+        } else if call[0].as_array().is_some() {
             em.update_in_place(&path, &call[0], &call[1])
         } else {
             em.builtin(&path, &call[..])
@@ -33,14 +38,10 @@ const SYMBOLS: &str = "add + sub - mul * truediv / floordiv // mod % pow ** matm
 /// The error for an operator on types that it does not take.
 pub(super) fn unsupported(call: &Call) -> Diagnostic {
     let symbol = SYMBOLS.split(' ').skip_while(|word| *word != call.name()).nth(1).unwrap_or(call.name());
-    let error = Diagnostic::plain(match &call[..] {
+    Diagnostic::plain(match &call[..] {
         [a, b] => format!("unsupported operand types for {symbol}: {} and {}", a.ty(), b.ty()),
         _ => format!("unsupported operand type for {symbol}: {}", call[0].ty()),
-    });
-    match call.iter().any(|operand| operand.as_array().is_some()) {
-        true => error.with_note("a kernel cannot make a new array; work on its elements"),
-        false => error,
-    }
+    })
 }
 
 /// The number types of both operands.

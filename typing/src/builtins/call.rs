@@ -5,7 +5,7 @@ use std::sync::Arc;
 use keelback_dialects::{Const, Fp8, FunctionInfo, Parameter, ParameterKind, Query, Ty, func, host_names};
 use keelback_ir::{Attr, Diagnostic, Result, nearest_name};
 
-use super::{Call, Definition, Emitter, Val, advice, attributes, kind, refuse, shown, structs, types};
+use super::{Call, Definition, Emitter, Val, advice, attributes, kind, refuse, shown, structs, types, ufuncs};
 
 pub(super) type Keywords<'k> = Vec<(&'k str, Val)>;
 
@@ -117,7 +117,7 @@ impl Emitter<'_, '_> {
     pub(super) fn with_spelling_hint(&self, error: Diagnostic, owner: &str, name: &str) -> Diagnostic {
         let defined = self.builtins.paths().filter_map(|path| path.strip_prefix(owner)?.strip_prefix('.'));
         let is_usable = |nearest: &&str| match Const::named(&format!("{owner}.{nearest}")) {
-            Const::Builtin(path) => self.builtins.find(&path, self.target).is_some_and(|it| !it.is_refusal),
+            Const::Builtin(path) => self.builtins.find(&path, self.target).is_some(),
             _ => true,
         };
         // A real name is nearest to itself, and so gets no hint.
@@ -141,7 +141,10 @@ impl Emitter<'_, '_> {
             Some(parameters) if !is_plain || parameters.contains('*') => {
                 let mut info = FunctionInfo::default();
                 for parameter in written {
-                    let default = parameter.ends_with("=None").then_some(Const::None);
+                    let (parameter, default) = match parameter.split_once('=') {
+                        Some((name, default)) => (name, Some(default.parse().map_or(Const::None, Const::Int))),
+                        None => (parameter, None),
+                    };
                     let kind = match parameter.starts_with('*') {
                         true => ParameterKind::Rest,
                         false if info.parameters.iter().any(|it| it.kind == ParameterKind::Rest) => {
@@ -149,7 +152,7 @@ impl Emitter<'_, '_> {
                         }
                         false => ParameterKind::Positional,
                     };
-                    info.parameters.push(Parameter::new(parameter.trim_end_matches("=None"), kind, default));
+                    info.parameters.push(Parameter::new(parameter, kind, default));
                 }
                 bind(&info, shown(path), positional, keywords)?
             }
@@ -171,6 +174,9 @@ impl Emitter<'_, '_> {
         {
             return refuse(format!("'{path}' needs a receiver of its kind"));
         }
+        if let Some(ufunc) = ufuncs::for_operator(path, &arguments) {
+            return ufuncs::on_arrays(self, ufunc, &arguments);
+        }
         (definition.builtin)(self, &Call { path, arguments })
     }
 
@@ -190,6 +196,7 @@ impl Emitter<'_, '_> {
         keywords: Keywords,
     ) -> Result<Val> {
         let info = self.host.borrow_mut().info(name)?;
+        self.forget_formulas();
         // Each argument, and the type that the callee is first tried with. Captures and defaults keep their constants.
         let general = |val: Val| (types::general(val.ty()), val);
         let exact = |val: Val| (val.ty().clone(), val);

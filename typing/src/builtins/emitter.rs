@@ -6,7 +6,7 @@ use std::sync::Arc;
 use keelback_dialects::{Const, FunctionInfo, FunctionOptions, Query, Target, Ty, arith, cf, kern};
 use keelback_ir::{Attr, Block, Diagnostic, Loc, OpDef, Result, Rewriter, Severity, Type, Value};
 
-use super::{Builtins, Val};
+use super::{Builtins, Formulas, Val};
 
 /// The program around the function being written.
 pub(crate) trait Host {
@@ -25,6 +25,8 @@ pub(crate) trait Host {
     fn replays_overloads(&self) -> bool;
     fn global(&mut self, global: Global) -> Arc<str>;
     fn warn(&mut self, warning: Diagnostic);
+    /// `None` until typing is over.
+    fn formulas(&mut self) -> Option<&mut Formulas>;
 }
 
 pub(crate) struct Callee {
@@ -229,6 +231,29 @@ impl<'e, 'm> Emitter<'e, 'm> {
             self.ir().at_end(exit);
         }
         Ok(())
+    }
+
+    /// As [`Emitter::for_each_index`], with a value that each step hands to the next. `outer` begins each index.
+    pub(super) fn fold_indices(
+        &self,
+        (extents, outer): (&[Value], &[Value]),
+        start: Val,
+        step: &dyn Fn(&[Value], Val) -> Result<Val>,
+    ) -> Result<Val> {
+        let Some((&extent, inner)) = extents.split_first() else { return self.cast(&step(outer, start.clone())?, start.ty()) };
+        let (exit, inside) = (self.block(&[]), self.block(&[]));
+        let (header, zero) = (self.block(&[vec![Type::I64], start.ty().parts()].concat()), self.i64(0));
+        cf::br(&mut self.ir(), header, &[&[zero], start.parts()].concat());
+        let carried = self.ir().at_end(header).arguments(header).to_vec();
+        let (index, so_far) = (carried[0], Val::new(start.ty().clone(), &carried[1..]));
+        let more = self.compare("slt", index, extent);
+        cf::cond_br(&mut self.ir(), more, (inside, &[]), (exit, &[]));
+        self.ir().at_end(inside);
+        let value = self.fold_indices((inner, &[outer, &[index]].concat()), so_far.clone(), step)?;
+        let next = self.op(&kern::RANGE_NEXT, [index, extent, self.i64(1)]);
+        cf::br(&mut self.ir(), header, &[&[next], value.parts()].concat());
+        self.ir().at_end(exit);
+        Ok(so_far)
     }
 
     /// Ends the block.

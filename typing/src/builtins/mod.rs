@@ -43,6 +43,7 @@ mod val;
 use std::borrow::Cow;
 use std::sync::LazyLock;
 
+pub(crate) use array::Formulas;
 pub use emitter::Emitter;
 pub(crate) use emitter::{Callee, Global, Host};
 use keelback_dialects::Target;
@@ -107,8 +108,6 @@ struct Definition {
     /// `None` for a value that is read, not called.
     parameters: Option<&'static str>,
     builtin: Builtin,
-    /// It is defined only to say why kernels cannot have it.
-    is_refusal: bool,
 }
 
 /// Definitions by dotted path and target. One that is added wins over Keelback's own for the same target.
@@ -140,12 +139,13 @@ static STANDARD: LazyLock<Builtins> = LazyLock::new(|| {
 impl Builtins {
     /// Defines a builtin for `target` and the targets below it, unless one of those has its own.
     ///
-    /// `"math.log(x, base=None)"` declares a function, and `*rest` gathers arguments into a tuple. A path without
+    /// `"math.log(x, base=None)"` declares a function, whose defaults are `None` or integers; `*rest` gathers arguments into a tuple.
+    /// A path without
     /// parentheses, such as `"cuda.laneid"`, declares a value. A path that starts with `array`, `number`, `tuple` or
     /// `record` declares a method or attribute, whose first argument is the receiver.
     pub fn define(&mut self, declaration: &'static str, target: &'static Target, builtin: Builtin) {
         let (path, parameters) = split(declaration);
-        self.0.entry(path.into()).or_default().push(Definition { target, parameters, builtin, is_refusal: false });
+        self.0.entry(path.into()).or_default().push(Definition { target, parameters, builtin });
     }
 
     fn add(&mut self, declaration: &'static str, builtin: Builtin) {
@@ -154,18 +154,9 @@ impl Builtins {
 
     /// Defines each of the space-separated `names` as `declaration` does `*`.
     fn add_each(&mut self, declaration: &'static str, names: &str, builtin: Builtin) {
-        self.insert_each(declaration, names, builtin, false);
-    }
-
-    /// As [`Builtins::add_each`], for a builtin that always fails.
-    fn refuse_each(&mut self, declaration: &'static str, names: &str, builtin: Builtin) {
-        self.insert_each(declaration, names, builtin, true);
-    }
-
-    fn insert_each(&mut self, declaration: &'static str, names: &str, builtin: Builtin, is_refusal: bool) {
         let (pattern, parameters) = split(declaration);
         for name in names.split_whitespace() {
-            let definition = Definition { target: Target::GENERIC, parameters, builtin, is_refusal };
+            let definition = Definition { target: Target::GENERIC, parameters, builtin };
             self.0.entry(pattern.replace('*', name).into()).or_default().push(definition);
         }
     }

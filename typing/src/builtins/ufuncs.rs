@@ -1,9 +1,10 @@
-//! NumPy's ufuncs: on scalars, or on arrays with an output, as a loop in the calling thread.
+//! NumPy's ufuncs: on scalars, or on arrays as a loop in the calling thread.
 
 use keelback_dialects::Scalar::{self, Bool, F32, F64, I8};
 use keelback_dialects::{Const, Ty, math};
 use keelback_ir::{Diagnostic, Result};
 
+use super::array::{element_scalar, result_type};
 use super::{Builtins, Call, Emitter, Val, time};
 
 const REAL_UNARY: &str = "sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh exp exp2 expm1 log log2 \
@@ -44,21 +45,34 @@ pub(super) fn define(builtins: &mut Builtins) {
         builtins.add_each("numpy.*(x1, x2, out=None)", names, apply);
     }
     builtins.add_each("numpy.*(val)", "real imag", |em, call| em.attribute(&call[0], call.name()));
-    builtins.add("numpy.where(condition, x, y)", |em, call| match call.iter().any(|it| it.as_array().is_some()) {
-        true => Err(call.mismatch("numbers, as a kernel cannot make a new array")),
+    builtins.add("numpy.where(condition, x=None, y=None)", |em, call| match call.iter().any(|it| it.as_array().is_some()) {
+        true if call[1].is_none() && call[2].is_none() => em.builtin("numpy.nonzero", &call[..1]),
+        true => {
+            let operands = call.iter().map(|operand| em.as_operand(operand)).collect::<Result<Vec<_>>>()?;
+            let ty = result_type(&operands[1..])?.ok_or_else(|| call.mismatch("numbers"))?.into();
+            em.map(&operands, move |em, it| Ok(em.choose(em.truth(&it[0])?, &em.cast(&it[1], &ty)?, &em.cast(&it[2], &ty)?)))
+        }
         false => em.builtin("cuda.selp", &call[..]),
     });
     builtins.add("numpy.angle(z, deg=None)", |em, call| {
+        if call[0].as_array().is_some() {
+            return em.map_call(call);
+        }
         let radians = em.builtin("cmath.phase", &call[..1])?;
         Ok(em.choose(em.truth(&call[1])?, &em.builtin("math.degrees", [radians.clone()])?, &radians))
     });
-    builtins.add("numpy.clip(a, a_min, a_max)", |em, call| {
+    builtins.add_each("*.clip(a, a_min=None, a_max=None)", "numpy array", |em, call| {
         let limit = |name, value: Val, bound: &Val| {
             if bound.is_none() { Ok(value) } else { em.builtin(name, [value, bound.clone()]) }
         };
         limit("numpy.minimum", limit("numpy.maximum", call[0].clone(), &call[1])?, &call[2])
     });
-    builtins.add_each("numpy.*(a, decimals=None)", "round around", |em, call| match call[1].is_none() {
+    builtins.add_each("array.*(self)", "conj conjugate", |em, call| em.builtin("numpy.conj", &call[..]));
+    builtins.add_each("*(a, decimals=None)", "numpy.round numpy.around array.round", |em, call| match call[1].is_none() {
+        _ if let Some(array) = call[0].as_array() => {
+            let dtype = array.dtype.clone();
+            em.map(call, move |em, operands| em.cast(&em.builtin("numpy.round", operands)?, &dtype))
+        }
         true if call[0].scalar().is_some_and(Scalar::is_float) => em.builtin("numpy.rint", &call[..1]),
         _ => em.builtin("builtins.round", &call[..]),
     });
@@ -70,14 +84,56 @@ fn apply(em: &Emitter, call: &Call) -> Result<Val> {
     match out.as_array() {
         Some(_) => em.elementwise(out, inputs, Some(&each)).map(|()| out.clone()),
         None if !out.is_none() => Err(call.mismatch("an array for its output")),
-        None if inputs.iter().any(|input| input.as_array().is_some_and(|array| array.rank > 0)) => {
-            Err(Diagnostic::plain(format!("{} needs an output array, as a kernel cannot make a new one", call.path)))
+        None if inputs.iter().any(|it| it.as_array().is_some_and(|array| array.rank > 0) || it.ty().items().is_some()) => {
+            on_arrays(em, call.name(), inputs)
         }
         None => {
             let number = |input: &Val| if input.as_array().is_some() { em.load(input, &[]) } else { Ok(input.clone()) };
             each(&inputs.iter().map(number).collect::<Result<Vec<_>>>()?)
         }
     }
+}
+
+/// The ufunc that an operator is on these operands, if one is an array and none is `None`.
+pub(super) fn for_operator(path: &str, operands: &[Val]) -> Option<&'static str> {
+    if operands.iter().all(|operand| operand.as_array().is_none()) || operands.iter().any(Val::is_none) {
+        return None;
+    }
+    let unary = [("negative", "neg"), ("positive", "pos"), ("invert", "invert"), ("invert", "inv"), ("absolute", "abs")];
+    let name = if path == "builtins.abs" { "abs" } else { path.strip_prefix("operator.")? };
+    OPERATORS.iter().chain(&unary).find(|(_, operator)| *operator == name).map(|(ufunc, _)| *ufunc)
+}
+
+/// A new array, whose dtype is NumPy's and not that of the same formula on scalars.
+pub(super) fn on_arrays(em: &Emitter, name: &str, operands: &[Val]) -> Result<Val> {
+    let operands = operands.iter().map(|operand| em.as_operand(operand)).collect::<Result<Vec<_>>>()?;
+    let is_whole = |scalar: Scalar| scalar.is_integer() || scalar == Bool;
+    let compares = ["greater", "less", "equal", "logical"].iter().any(|word| name.contains(word));
+    let are_whole = operands.iter().all(|operand| element_scalar(operand).is_some_and(is_whole));
+    let common = match name {
+        "floor" | "ceil" | "trunc" if are_whole => return em.map(&operands, |_, operands| Ok(operands[0].clone())),
+        // Integers compare exactly, whatever their types.
+        _ if compares && are_whole || name.starts_with("logical") => None,
+        "divide" | "true_divide" if are_whole => Some(F64),
+        _ if is_real_only(name) => result_type(&operands)?.map(|ty| if is_whole(ty) { ty.promote(Scalar::F16) } else { ty }),
+        "square" | "reciprocal" | "conj" | "conjugate" | "fmod" => result_type(&operands)?.map(|ty| if ty == Bool { I8 } else { ty }),
+        _ => result_type(&operands)?,
+    };
+    let (path, is_absolute) = (format!("numpy.{name}"), matches!(name, "absolute" | "abs"));
+    let exponent = operands.get(1).filter(|_| name == "power" && !common.is_some_and(is_whole)).and_then(Val::as_int);
+    em.map(&operands, move |em, operands| {
+        let Some(common) = common else { return em.builtin(&path, operands) };
+        let operands = operands.iter().map(|it| em.cast(it, &common.into())).collect::<Result<Vec<_>>>()?;
+        match exponent {
+            Some(exponent) => em.cast(&em.builtin("operator.pow", [operands[0].clone(), Val::int(exponent)])?, &common.into()),
+            None if is_absolute => em.cast(&em.builtin(&path, operands)?, &common.real().into()),
+            None => em.builtin(&path, operands),
+        }
+    })
+}
+
+fn is_real_only(name: &str) -> bool {
+    REAL_UNARY.split_whitespace().chain(REAL_BINARY.split(' ')).any(|real| real == name)
 }
 
 fn on_scalars(em: &Emitter, call: &Call) -> Result<Val> {
@@ -95,7 +151,7 @@ fn on_scalars(em: &Emitter, call: &Call) -> Result<Val> {
     let common = scalars.into_iter().fold(Bool, Scalar::promote);
     let as_type = |ty: Scalar| call.iter().map(|operand| em.cast(operand, &ty.into())).collect::<Result<Vec<_>>>();
     let is_whole = common.is_integer() || common == Bool;
-    if REAL_UNARY.split_whitespace().chain(REAL_BINARY.split(' ')).any(|real| real == name) {
+    if is_real_only(name) {
         let ty = if is_whole { common.promote(F32) } else { common };
         let operands = as_type(ty)?;
         let result = match name {

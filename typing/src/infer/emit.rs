@@ -2,17 +2,18 @@
 
 use std::sync::Arc;
 
-use keelback_dialects::{Ty, cf, func, kern};
+use keelback_dialects::{Const, Ty, cf, func, kern};
 use keelback_ir::{Attr, Block, Diagnostic, Op, Result, Rewriter, Type, Value};
 use keelback_passes::Context;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::body::{Action, Body, Edge, Slot, Step};
+use super::operation::Operation;
 use super::program::{ANSWERS, Inference, Program};
 use super::solve::{Typing, taken};
 use super::unset::Tokens;
 use super::{Entry, is_untyped};
-use crate::builtins::{Emitter, Global, Val, types};
+use crate::builtins::{Emitter, Formulas, Global, Val, types};
 
 /// A place in the source that may declare shared memory, which is one however often the compiler has copied the place.
 /// As in Numba, a function has its own for each set of argument types.
@@ -43,6 +44,7 @@ pub(super) struct Output {
     /// With its size and alignment, the name of each shared global.
     declared: FxHashMap<(Option<Declaration>, u64, u64), Arc<str>>,
     pub(super) warnings: Vec<Diagnostic>,
+    pub(super) formulas: Formulas,
 }
 
 impl Output {
@@ -186,6 +188,7 @@ fn function(
             let (builtins, target) = inference.builtins();
             let em = Emitter::new(ir.use_loc(step.loc.clone()), &mut inference, builtins, target, key.options);
             writer.step(&em, step, typing.folded[at], result).map_err(|error| error.at(&step.loc))?;
+            writer.forget_stale(&mut output.formulas, step);
         }
     }
     // A branch that was left open while its condition had no type may have been ruled out since.
@@ -285,6 +288,31 @@ impl Writer<'_> {
             },
         }
         Ok(())
+    }
+
+    /// A formula stands for its array only until memory may change. A variable's array is read, not computed again.
+    fn forget_stale(&self, formulas: &mut Formulas, step: &Step) {
+        let result = step.results.first().and_then(|&slot| Some((self.vals[slot].as_ref()?, &self.body.values[slot])));
+        let (Action::Do(operation), Some((val, variable)), false) = (&step.action, result, formulas.is_empty()) else {
+            return formulas.clear();
+        };
+        let is_formula = val.parts().first().is_some_and(|array| formulas.contains_key(array));
+        let is_arithmetic = || is_formula || val.ty().as_scalar().is_some();
+        let writes_nothing = match operation {
+            Operation::Constant(_) | Operation::Attribute(_) | Operation::Tuple | Operation::Slice => true,
+            Operation::Builtin(path, _) => path == "operator.getitem" || path.starts_with("operator.") && is_arithmetic(),
+            Operation::Call(_) => match self.ty(step.operands[0]) {
+                Ty::Const(Const::Builtin(path)) => (path.starts_with("numpy.") || path.starts_with("math.")) && is_arithmetic(),
+                Ty::Const(Const::Type(_)) => true,
+                _ => false,
+            },
+            _ => false,
+        };
+        if !writes_nothing {
+            formulas.clear();
+        } else if variable.name.is_some() {
+            formulas.retain(|array, _| !val.parts().contains(array));
+        }
     }
 
     fn edge(&self, em: &Emitter, edge: &Edge) -> Result<(Block, Vec<Value>)> {

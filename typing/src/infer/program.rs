@@ -13,7 +13,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use super::body::{Body, is_library};
 use super::emit::Output;
 use super::solve::{Typing, solve};
-use crate::builtins::{Builtins, Callee, Global, Host, refuse, types};
+use crate::builtins::{Builtins, Callee, Formulas, Global, Host, refuse, types};
 
 /// The module's attribute that holds the resolver's answers.
 pub(super) const ANSWERS: &str = "py.answers";
@@ -271,6 +271,10 @@ impl Host for Inference<'_, '_, '_, '_> {
 
     fn global(&mut self, global: Global) -> Arc<str> {
         if let Phase::Emitting(output) = &mut self.phase { output.add_global(global) } else { "".into() }
+    }
+
+    fn formulas(&mut self) -> Option<&mut Formulas> {
+        if let Phase::Emitting(output) = &mut self.phase { Some(&mut output.formulas) } else { None }
     }
 
     fn warn(&mut self, warning: Diagnostic) {

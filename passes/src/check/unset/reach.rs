@@ -100,7 +100,9 @@ impl Reach {
             self.sinks.push(sink);
         } else if is_access(module, op) && def != &kern::LOAD {
             let array = module.operand(op, 0);
-            if may_be_argument(module, array) {
+            if module.produced_by(UnderlyingObject::base(module, array), &kern::ALLOCATE).is_some() {
+                self.sinks.push(sink);
+            } else if may_be_argument(module, array) {
                 self.sinks.push(Sink { is_write: true, ..sink });
             } else if let Some(local) = module.produced_by(UnderlyingObject::base(module, array), &kern::LOCAL)
                 && !self.locals.contains_key(&local)

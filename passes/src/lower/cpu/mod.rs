@@ -87,7 +87,9 @@ fn local(ir: &mut Rewriter, op: Op, stack: &mut Arena) -> Result<Value> {
         return Err(Diagnostic::error(ir.loc(op), message));
     }
     let address = ir.alloca(size, alignment);
-    ir.clear(address, size);
+    if ir.attr(op, "uninitialized").is_none() {
+        ir.clear(address, size);
+    }
     Ok(address)
 }
 

@@ -95,6 +95,10 @@ impl Memory {
                     ir.with_constant(&arith::SUBI, size, self.dynamic_start as i64),
                 ]
             }
+            "kern.local" if ir.attr(op, "uninitialized").is_some() => {
+                let (size, alignment) = extent(ir, op);
+                vec![ir.alloca(size, alignment)]
+            }
             "kern.local" => vec![local(ir, extent(ir, op))],
             _ => return None,
         })

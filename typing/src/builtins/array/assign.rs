@@ -3,6 +3,7 @@
 use keelback_dialects::{Layout, Ty, arith, kern};
 use keelback_ir::{Result, Value};
 
+use super::formula::Term;
 use super::{array_type, writable};
 use crate::builtins::{Emitter, Val, kind, refuse};
 
@@ -53,13 +54,53 @@ impl Emitter<'_, '_> {
     }
 
     pub(in crate::builtins) fn update_in_place(&self, operator: &str, array: &Val, operand: &Val) -> Result<Val> {
-        self.elementwise(array, &[array.clone(), operand.clone()], Some(&|operands| self.builtin(operator, operands)))?;
+        self.elementwise(array, &[array.clone(), self.as_operand(operand)?], Some(&|operands| self.builtin(operator, operands)))?;
         Ok(array.clone())
     }
 
     /// Sets each element of `out` to `compute` of the inputs there, or to the only input. As in NumPy, the inputs are read as they were
     /// before, though `out` may overlap them.
     pub(in crate::builtins) fn elementwise(&self, out: &Val, inputs: &[Val], compute: Option<Formula>) -> Result<()> {
+        let terms: Vec<Term> = inputs.iter().map(|input| self.term(input)).collect();
+        self.forget_formulas();
+        if !terms.iter().any(Term::is_formula) || array_type(out).rank == 0 {
+            return self.elementwise_from_memory(out, inputs, compute);
+        }
+        let shape = self.shape(out);
+        for own in terms.iter().map(Term::shape) {
+            self.require_fit(own, &shape);
+        }
+        let arrays: Vec<Val> = terms.iter().flat_map(Term::arrays).collect();
+        let is_tangled = |array: &Val| self.all([self.overlaps(out, array), self.not(self.is_same_view(out, array))]);
+        let by_way_of_memory = || {
+            let inputs = terms.iter().map(|term| self.evaluate(term)).collect::<Result<Vec<_>>>()?;
+            self.elementwise_from_memory(out, &inputs, compute)
+        };
+        let element = |index: &[Value]| {
+            let operands = terms.iter().map(|term| self.element(term, index, &shape)).collect::<Result<Vec<_>>>()?;
+            self.store(out, index, &compute.map_or(Ok(operands[0].clone()), |compute| compute(&operands))?)
+        };
+        self.branch(self.any(arrays.iter().map(is_tangled)), by_way_of_memory, || self.for_each_index(&shape, element))
+    }
+
+    /// Whether each index means the same bytes in both.
+    fn is_same_view(&self, a: &Val, b: &Val) -> Value {
+        let [first, second] = [a, b].map(array_type);
+        if (first.rank, first.item_size()) != (second.rank, second.item_size()) {
+            return self.bool(false);
+        }
+        let describe = |array| [vec![self.address_of(array)], self.shape(array), self.strides(array)].concat();
+        self.all(describe(a).into_iter().zip(describe(b)).map(|(a, b)| self.compare("eq", a, b)))
+    }
+
+    /// Raises unless one shape broadcasts to the other.
+    pub(super) fn require_fit(&self, own: &[Value], shape: &[Value]) {
+        let wanted = shape.iter().rev().copied().chain(std::iter::repeat(self.i64(1)));
+        let fits = |(&own, wanted)| self.any([self.compare("eq", own, self.i64(1)), self.compare("eq", own, wanted)]);
+        self.raise_if(self.not(self.all(own.iter().rev().zip(wanted).map(fits))), "ValueError", MISMATCH);
+    }
+
+    fn elementwise_from_memory(&self, out: &Val, inputs: &[Val], compute: Option<Formula>) -> Result<()> {
         let (ty, shape) = (writable(out)?, self.shape(out));
         let spread = |input: &Val| match input.as_array() {
             Some(_) if compute.is_some() && input.parts() == out.parts() => Ok(input.clone()),

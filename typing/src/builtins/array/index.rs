@@ -1,7 +1,7 @@
 //! `array[index]`.
 
 use keelback_dialects::{Const, Layout, Ty, arith, kern};
-use keelback_ir::{Diagnostic, Result, Value};
+use keelback_ir::{Result, Value};
 
 use super::array_type;
 use crate::builtins::{Emitter, Val, kind, records, refuse, types};
@@ -35,8 +35,7 @@ fn picks(array: &Val, index: &Val) -> Result<(Vec<Pick>, bool)> {
             None if is_ellipsis(&item) => picks.extend((0..spare).map(|_| Pick::Whole)),
             None if item.as_array().is_some_and(|array| array.rank == 0) => picks.push(Pick::Position(item.clone())),
             None if item.as_array().is_some() || matches!(item.as_const(), Some(Const::Array(_))) => {
-                let error = Diagnostic::plain(format!("an array cannot be indexed by {}", item.ty()));
-                return Err(error.with_note("that would make a new array; loop over the positions"));
+                return refuse(format!("an array cannot be indexed by {}", item.ty()));
             }
             None => picks.push(Pick::Position(item.clone())),
         }
@@ -64,6 +63,9 @@ impl Emitter<'_, '_> {
         if let Some(name) = index.as_str() {
             return self.field(array, name)?.ok_or_else(|| records::no_field(&array_type(array).dtype, name));
         }
+        if index.items_or_self().iter().any(|item| types::general(item.ty()).as_array().is_some_and(|it| it.rank > 0)) {
+            return self.gather(array, index);
+        }
         match picks(array, index)? {
             (_, true) => self.load(array, &self.element_indices(array, index)?),
             (picks, false) => self.select_view(array, &picks),
@@ -75,6 +77,9 @@ impl Emitter<'_, '_> {
         let is_list = |item: &Val| types::general(item.ty()).as_array().is_some_and(|array| array.rank > 0);
         if let [at] = Vec::from_iter((0..items.len()).filter(|&at| is_list(&items[at])))[..] {
             return self.set_at_each(array, &items, at, &self.present(value));
+        }
+        if items.iter().any(is_list) {
+            return self.scatter_copies(array, index, &self.present(value));
         }
         if index.as_str().is_none() && picks(array, index)?.1 {
             return self.store(array, &self.element_indices(array, index)?, value);

@@ -2,14 +2,12 @@
 
 use std::sync::Arc;
 
-use keelback_dialects::Scalar::{self, Bool, F64, I64, U64};
+use keelback_dialects::Scalar::U64;
 use keelback_dialects::{Const, Layout, Ty, kern};
 use keelback_ir::{Result, Value};
 
 use super::array_type;
 use crate::builtins::{Builtins, Call, Emitter, Val, attributes, kind, refuse, types};
-
-const REDUCTIONS: &str = "sum prod mean var std min max argmin argmax any all";
 
 pub(in crate::builtins) fn define(builtins: &mut Builtins) {
     fn integers(values: Vec<Value>) -> Result<Val> {
@@ -38,11 +36,6 @@ pub(in crate::builtins) fn define(builtins: &mut Builtins) {
         em.raise_if(several, "ValueError", "can only convert an array of size 1 to a Python scalar");
         em.flat_element(&call[0], em.i64(0))
     });
-    builtins.refuse_each("array.*(self, *arguments)", "copy astype flatten", |_, call| {
-        let note = "make a 'cuda.local.array' and assign to it with 'local[:] = source'";
-        Err(keelback_ir::Diagnostic::plain(format!("'{}' would allocate, which a kernel cannot", call.name()))
-            .with_note(note))
-    });
 
     builtins.add("array.flat", |_, call| Ok(Val::object(kind::FLAT, call.to_vec())));
     builtins.add("array.ctypes", |_, call| Ok(Val::object(kind::CTYPES, call.to_vec())));
@@ -62,25 +55,9 @@ pub(in crate::builtins) fn define(builtins: &mut Builtins) {
         _ => Err(call.mismatch("a contiguous array")),
     });
 
-    builtins.add_each("array.*(self)", REDUCTIONS, |em, call| reduce_array(em, call.name(), &call[0]));
-    builtins.add_each("numpy.*(a)", REDUCTIONS, |em, call| match call[0].as_array() {
-        Some(_) => reduce_array(em, call.name(), &call[0]),
-        None => Err(call.mismatch("an array")),
-    });
-    builtins.add_each("numpy.*(a)", "amin amax", |em, call| em.builtin(&call.path().replace(".a", "."), &call[..]));
     builtins.add_each("numpy.*(a)", "shape size ndim", |em, call| em.attribute(&call[0], call.name()));
     builtins.add_each("numpy.*(a, *rest)", "transpose reshape ravel", |em, call| {
         em.call(&em.attribute(&call[0], call.name())?, call[1].members(), vec![])
-    });
-    builtins.add("numpy.dot(a, b)", |em, call| match [call[0].as_array(), call[1].as_array()] {
-        [Some(a), Some(b)]
-            if (a.rank, b.rank) == (1, 1)
-                && let Some((a, b)) = a.dtype.as_scalar().zip(b.dtype.as_scalar()) =>
-        {
-            let ty = Ty::from(a.promote(b));
-            em.cast(&em.library("reductions.dot", [call[0].clone(), call[1].clone(), em.zero(&ty)])?, &ty)
-        }
-        _ => Err(call.mismatch("two one-dimensional arrays of numbers")),
     });
 }
 
@@ -183,26 +160,6 @@ fn complex_part(em: &Emitter, call: &Call) -> Result<Val> {
     }
     let zero = em.global(8, 8, Some(Arc::new([0; 8])));
     Ok(em.view(part.readonly(true), zero, &em.shape(array), &vec![em.i64(0); ty.rank]))
-}
-
-fn reduce_array(em: &Emitter, name: &str, array: &Val) -> Result<Val> {
-    let elements = Val::object(kind::FLAT, [array.clone()]);
-    let dtype = &array_type(array).dtype;
-    let sum_type = |scalar: Scalar| match scalar {
-        _ if scalar.is_unsigned() => U64,
-        _ if scalar.is_signed() || scalar == Bool => I64,
-        _ => scalar,
-    };
-    let (function, start, ty) = match (name, dtype.as_scalar()) {
-        ("any" | "all", _) => return em.library(&format!("reductions.{name}_true"), [elements]),
-        ("min" | "max" | "argmin" | "argmax", _) => return em.library(&format!("reductions.array_{name}"), [elements]),
-        ("sum", Some(scalar)) => ("total", 0, sum_type(scalar)),
-        ("prod", Some(scalar)) => ("product", 1, sum_type(scalar)),
-        (_, Some(scalar)) => (name, 0, if sum_type(scalar).is_integer() { F64 } else { scalar }),
-        _ => return refuse(format!("'{name}' needs an array of numbers, but this is {}", array.ty())),
-    };
-    let result = em.library(&format!("reductions.{function}"), [elements, em.cast(&Val::int(start), &ty.into())?])?;
-    em.cast(&result, &if matches!(name, "var" | "std") { ty.real() } else { ty }.into())
 }
 
 impl Emitter<'_, '_> {

@@ -1,15 +1,26 @@
 //! Arrays: their elements, views, attributes and methods.
 
 mod assign;
+mod formula;
+mod gather;
 mod index;
+mod linalg;
+mod make;
 mod methods;
+mod reduce;
 mod scatter;
 
 use keelback_dialects::{ArrayTy, Layout, Ty, arith, kern};
 use keelback_ir::{Result, Type, Value};
-pub(super) use methods::define;
+pub(crate) use formula::Formulas;
+pub(super) use formula::{element_scalar, result_type};
+pub(super) use reduce::sum_type;
 
-use super::{Emitter, Val, refuse};
+use super::{Builtins, Emitter, Val, refuse};
+
+pub(super) fn define(builtins: &mut Builtins) {
+    [gather::define, linalg::define, make::define, methods::define, reduce::define].into_iter().for_each(|define| define(builtins));
+}
 
 /// The type of a value that is known to be an array.
 fn array_type(array: &Val) -> &ArrayTy {

@@ -4,7 +4,7 @@ use keelback_dialects::Ty;
 use keelback_ir::{Result, Value};
 
 use super::array_type;
-use crate::builtins::{Emitter, Val, refuse, types};
+use crate::builtins::{Emitter, Val, types};
 
 /// `array[items]`, where the item `at` is `list`: an array of positions, or a mask.
 struct Targets<'v> {
@@ -69,9 +69,7 @@ impl Emitter<'_, '_> {
             return targets.for_each(self, |_, index| self.set_in_array(array, index, value));
         }
         if targets.is_mask() || (array_type(array).rank, array_type(list).rank) != (1, 1) {
-            return refuse(
-                "through a mask, or positions in more than one dimension, only a single value can be stored",
-            );
+            return self.scatter_copies(array, &Val::tuple(items.to_vec()), value);
         }
         let value = &self.at_run_time(value)?;
         let count = self.index(&self.length(value)?)?;
