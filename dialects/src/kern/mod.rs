@@ -76,7 +76,8 @@ const PART: &[AttrDef] = &[AttrDef::new("part", AttrKind::Int).optional()];
 const UNSIGNED: &[AttrDef] = &[AttrDef::new("unsigned", AttrKind::Unit)];
 const ATOMIC_ATTRS: &[AttrDef] = &[word("kind", ATOMIC_KINDS)];
 const LOCAL_ATTRS: &[AttrDef] = &[SIZE, ALIGNMENT, AttrDef::new("uninitialized", AttrKind::Unit)];
-const ALLOCATE_ATTRS: &[AttrDef] = &[AttrDef::new("item_size", AttrKind::Int), AttrDef::new("explicit", AttrKind::Unit)];
+const ALLOCATE_ATTRS: &[AttrDef] =
+    &[AttrDef::new("item_size", AttrKind::Int), AttrDef::new("explicit", AttrKind::Unit)];
 const GLOBAL_ATTRS: &[AttrDef] = &[
     AttrDef::new("sym_name", AttrKind::Str),
     word("space", &["shared", "constant", "global"]),

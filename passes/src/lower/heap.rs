@@ -46,7 +46,11 @@ fn lower(ir: &mut Rewriter, function: Op, cx: &mut Context) {
     let room_bytes = (ROOM_IN_ALL / count.next_power_of_two() as u64).clamp(LEAST_ROOM, MOST_ROOM);
     let (mut all, mut replacements) = (vec![], vec![]);
     for op in sites {
-        let why = if ir.operands(op).iter().all(|&it| ir.constant(it).is_some()) { "it is large" } else { "its size has no small bound" };
+        let why = if ir.operands(op).iter().all(|&it| ir.constant(it).is_some()) {
+            "it is large"
+        } else {
+            "its size has no small bound"
+        };
         cx.remark(users_loc(ir.loc(op)), || format!("this array uses the heap beyond {room_bytes} bytes, as {why}"));
         cx.count("arrays on the heap", 1);
         let holders = carried.iter().find(|(site, _)| *site == op).map_or(&[][..], |(_, holders)| holders);

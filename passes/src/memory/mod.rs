@@ -15,10 +15,10 @@ mod pool;
 mod waits;
 
 pub use addresses::NarrowAddresses;
+pub use allocations::PlaceArrays;
 pub use dead_stores::RemoveDeadStores;
 pub use forward::ForwardLoads;
 pub use gather::GatherLoads;
-pub use allocations::PlaceArrays;
 pub use locals::SeparateLocals;
 pub(crate) use locals::carried;
 pub use mark::MarkArrays;

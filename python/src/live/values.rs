@@ -12,7 +12,8 @@ use pyo3::types::{PyBool, PyBytes, PyComplex, PyDict, PyFloat, PyInt, PyString, 
 use crate::types;
 
 /// The modules whose attributes the compiler knows by name. Those of all others are looked at.
-const KNOWN_MODULES: &[&str] = &["builtins", "math", "cmath", "operator", "numpy", "numpy.linalg", "keelback.cuda", "numba.cuda"];
+const KNOWN_MODULES: &[&str] =
+    &["builtins", "math", "cmath", "operator", "numpy", "numpy.linalg", "keelback.cuda", "numba.cuda"];
 
 /// `None`, `...`, or one of Python's own numbers and strings.
 pub(crate) fn literal(object: &Bound<'_, PyAny>) -> PyResult<Option<Const>> {

@@ -3,8 +3,6 @@
 use keelback_dialects::host_names;
 use keelback_ir::Diagnostic;
 
-const ALLOCATORS: &str = "array empty zeros ones full empty_like zeros_like ones_like full_like arange linspace";
-
 /// The way that works, for a function that kernels lack.
 pub(super) fn instead_of(path: &str) -> Option<&'static str> {
     let (module, name) = path.rsplit_once('.')?;
@@ -12,9 +10,6 @@ pub(super) fn instead_of(path: &str) -> Option<&'static str> {
         "numpy.random" | "random" => {
             "make states on the host with 'create_xoroshiro128p_states(threads, seed)' from 'cuda.random', pass them \
              in, and draw with 'xoroshiro128p_uniform_float32(states, cuda.grid(1))'"
-        }
-        "numpy" if ALLOCATORS.split(' ').any(|known| known == name) => {
-            "a kernel cannot allocate: use 'cuda.local.array(shape, dtype)' with a constant shape, or pass an array in"
         }
         "cuda" if name == "synchronize" => "a block's threads wait for one another with 'cuda.syncthreads()'",
         "cuda" if host_names("cuda").any(|known| known == name) => "call it on the host, and pass the result in",

@@ -240,7 +240,9 @@ impl<'e, 'm> Emitter<'e, 'm> {
         start: Val,
         step: &dyn Fn(&[Value], Val) -> Result<Val>,
     ) -> Result<Val> {
-        let Some((&extent, inner)) = extents.split_first() else { return self.cast(&step(outer, start.clone())?, start.ty()) };
+        let Some((&extent, inner)) = extents.split_first() else {
+            return self.cast(&step(outer, start.clone())?, start.ty());
+        };
         let (exit, inside) = (self.block(&[]), self.block(&[]));
         let (header, zero) = (self.block(&[vec![Type::I64], start.ty().parts()].concat()), self.i64(0));
         cf::br(&mut self.ir(), header, &[&[zero], start.parts()].concat());

@@ -45,14 +45,18 @@ pub(super) fn define(builtins: &mut Builtins) {
         builtins.add_each("numpy.*(x1, x2, out=None)", names, apply);
     }
     builtins.add_each("numpy.*(val)", "real imag", |em, call| em.attribute(&call[0], call.name()));
-    builtins.add("numpy.where(condition, x=None, y=None)", |em, call| match call.iter().any(|it| it.as_array().is_some()) {
-        true if call[1].is_none() && call[2].is_none() => em.builtin("numpy.nonzero", &call[..1]),
-        true => {
-            let operands = call.iter().map(|operand| em.as_operand(operand)).collect::<Result<Vec<_>>>()?;
-            let ty = result_type(&operands[1..])?.ok_or_else(|| call.mismatch("numbers"))?.into();
-            em.map(&operands, move |em, it| Ok(em.choose(em.truth(&it[0])?, &em.cast(&it[1], &ty)?, &em.cast(&it[2], &ty)?)))
+    builtins.add("numpy.where(condition, x=None, y=None)", |em, call| {
+        match call.iter().any(|it| it.as_array().is_some()) {
+            true if call[1].is_none() && call[2].is_none() => em.builtin("numpy.nonzero", &call[..1]),
+            true => {
+                let operands = call.iter().map(|operand| em.as_operand(operand)).collect::<Result<Vec<_>>>()?;
+                let ty = result_type(&operands[1..])?.ok_or_else(|| call.mismatch("numbers"))?.into();
+                em.map(&operands, move |em, it| {
+                    Ok(em.choose(em.truth(&it[0])?, &em.cast(&it[1], &ty)?, &em.cast(&it[2], &ty)?))
+                })
+            }
+            false => em.builtin("cuda.selp", &call[..]),
         }
-        false => em.builtin("cuda.selp", &call[..]),
     });
     builtins.add("numpy.angle(z, deg=None)", |em, call| {
         if call[0].as_array().is_some() {
@@ -68,13 +72,15 @@ pub(super) fn define(builtins: &mut Builtins) {
         limit("numpy.minimum", limit("numpy.maximum", call[0].clone(), &call[1])?, &call[2])
     });
     builtins.add_each("array.*(self)", "conj conjugate", |em, call| em.builtin("numpy.conj", &call[..]));
-    builtins.add_each("*(a, decimals=None)", "numpy.round numpy.around array.round", |em, call| match call[1].is_none() {
-        _ if let Some(array) = call[0].as_array() => {
-            let dtype = array.dtype.clone();
-            em.map(call, move |em, operands| em.cast(&em.builtin("numpy.round", operands)?, &dtype))
+    builtins.add_each("*(a, decimals=None)", "numpy.round numpy.around array.round", |em, call| {
+        match call[1].is_none() {
+            _ if let Some(array) = call[0].as_array() => {
+                let dtype = array.dtype.clone();
+                em.map(call, move |em, operands| em.cast(&em.builtin("numpy.round", operands)?, &dtype))
+            }
+            true if call[0].scalar().is_some_and(Scalar::is_float) => em.builtin("numpy.rint", &call[..1]),
+            _ => em.builtin("builtins.round", &call[..]),
         }
-        true if call[0].scalar().is_some_and(Scalar::is_float) => em.builtin("numpy.rint", &call[..1]),
-        _ => em.builtin("builtins.round", &call[..]),
     });
 }
 
@@ -84,7 +90,10 @@ fn apply(em: &Emitter, call: &Call) -> Result<Val> {
     match out.as_array() {
         Some(_) => em.elementwise(out, inputs, Some(&each)).map(|()| out.clone()),
         None if !out.is_none() => Err(call.mismatch("an array for its output")),
-        None if inputs.iter().any(|it| it.as_array().is_some_and(|array| array.rank > 0) || it.ty().items().is_some()) => {
+        None if inputs
+            .iter()
+            .any(|it| it.as_array().is_some_and(|array| array.rank > 0) || it.ty().items().is_some()) =>
+        {
             on_arrays(em, call.name(), inputs)
         }
         None => {
@@ -99,7 +108,8 @@ pub(super) fn for_operator(path: &str, operands: &[Val]) -> Option<&'static str>
     if operands.iter().all(|operand| operand.as_array().is_none()) || operands.iter().any(Val::is_none) {
         return None;
     }
-    let unary = [("negative", "neg"), ("positive", "pos"), ("invert", "invert"), ("invert", "inv"), ("absolute", "abs")];
+    let unary =
+        [("negative", "neg"), ("positive", "pos"), ("invert", "invert"), ("invert", "inv"), ("absolute", "abs")];
     let name = if path == "builtins.abs" { "abs" } else { path.strip_prefix("operator.")? };
     OPERATORS.iter().chain(&unary).find(|(_, operator)| *operator == name).map(|(ufunc, _)| *ufunc)
 }
@@ -115,8 +125,12 @@ pub(super) fn on_arrays(em: &Emitter, name: &str, operands: &[Val]) -> Result<Va
         // Integers compare exactly, whatever their types.
         _ if compares && are_whole || name.starts_with("logical") => None,
         "divide" | "true_divide" if are_whole => Some(F64),
-        _ if is_real_only(name) => result_type(&operands)?.map(|ty| if is_whole(ty) { ty.promote(Scalar::F16) } else { ty }),
-        "square" | "reciprocal" | "conj" | "conjugate" | "fmod" => result_type(&operands)?.map(|ty| if ty == Bool { I8 } else { ty }),
+        _ if is_real_only(name) => {
+            result_type(&operands)?.map(|ty| if is_whole(ty) { ty.promote(Scalar::F16) } else { ty })
+        }
+        "square" | "reciprocal" | "conj" | "conjugate" | "fmod" => {
+            result_type(&operands)?.map(|ty| if ty == Bool { I8 } else { ty })
+        }
         _ => result_type(&operands)?,
     };
     let (path, is_absolute) = (format!("numpy.{name}"), matches!(name, "absolute" | "abs"));
@@ -125,7 +139,9 @@ pub(super) fn on_arrays(em: &Emitter, name: &str, operands: &[Val]) -> Result<Va
         let Some(common) = common else { return em.builtin(&path, operands) };
         let operands = operands.iter().map(|it| em.cast(it, &common.into())).collect::<Result<Vec<_>>>()?;
         match exponent {
-            Some(exponent) => em.cast(&em.builtin("operator.pow", [operands[0].clone(), Val::int(exponent)])?, &common.into()),
+            Some(exponent) => {
+                em.cast(&em.builtin("operator.pow", [operands[0].clone(), Val::int(exponent)])?, &common.into())
+            }
             None if is_absolute => em.cast(&em.builtin(&path, operands)?, &common.real().into()),
             None => em.builtin(&path, operands),
         }

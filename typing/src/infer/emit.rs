@@ -300,9 +300,13 @@ impl Writer<'_> {
         let is_arithmetic = || is_formula || val.ty().as_scalar().is_some();
         let writes_nothing = match operation {
             Operation::Constant(_) | Operation::Attribute(_) | Operation::Tuple | Operation::Slice => true,
-            Operation::Builtin(path, _) => path == "operator.getitem" || path.starts_with("operator.") && is_arithmetic(),
+            Operation::Builtin(path, _) => {
+                path == "operator.getitem" || path.starts_with("operator.") && is_arithmetic()
+            }
             Operation::Call(_) => match self.ty(step.operands[0]) {
-                Ty::Const(Const::Builtin(path)) => (path.starts_with("numpy.") || path.starts_with("math.")) && is_arithmetic(),
+                Ty::Const(Const::Builtin(path)) => {
+                    (path.starts_with("numpy.") || path.starts_with("math.")) && is_arithmetic()
+                }
                 Ty::Const(Const::Type(_)) => true,
                 _ => false,
             },

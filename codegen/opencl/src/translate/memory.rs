@@ -277,7 +277,7 @@ impl Translator<'_> {
             "kern.local" => {
                 let (name, count) = self.reserve(op, module.name(module.result(op)).unwrap_or("array"), Space::Private);
                 if module.attr(op, "uninitialized").is_none() {
-                self.act(op, format!("for (int kb_word = 0; kb_word < {count}; kb_word++) {name}[kb_word] = 0"))?;
+                    self.act(op, format!("for (int kb_word = 0; kb_word < {count}; kb_word++) {name}[kb_word] = 0"))?;
                 }
                 self.values
                     .insert(module.result(op), vec![Expr::atom(name).relabel(&Space::Private.pointer_to("char"))]);

@@ -54,7 +54,11 @@ impl Emitter<'_, '_> {
     }
 
     pub(in crate::builtins) fn update_in_place(&self, operator: &str, array: &Val, operand: &Val) -> Result<Val> {
-        self.elementwise(array, &[array.clone(), self.as_operand(operand)?], Some(&|operands| self.builtin(operator, operands)))?;
+        self.elementwise(
+            array,
+            &[array.clone(), self.as_operand(operand)?],
+            Some(&|operands| self.builtin(operator, operands)),
+        )?;
         Ok(array.clone())
     }
 

@@ -123,7 +123,9 @@ impl Emitter<'_, '_> {
         };
         match term {
             Term::Scalar(val) => Ok(val.clone()),
-            Term::Array(array, own) => self.load(array, &own.iter().rev().enumerate().map(along).rev().collect::<Vec<_>>()),
+            Term::Array(array, own) => {
+                self.load(array, &own.iter().rev().enumerate().map(along).rev().collect::<Vec<_>>())
+            }
             Term::Formula(formula) => {
                 let operands = formula.operands.iter().map(|operand| self.element(operand, index, shape));
                 self.at_run_time(&(formula.compute)(self, &operands.collect::<Result<Vec<_>>>()?)?)
@@ -149,7 +151,9 @@ impl Emitter<'_, '_> {
             if first == second || may_repeat && (first == 1 || second == 1) {
                 return Ok(if first == 1 { b } else { a });
             } else if !self.is_in_library() {
-                return Err(Diagnostic::plain(format!("{message}: {first} is not {second}")).with_category(TYPING_ERROR));
+                return Err(
+                    Diagnostic::plain(format!("{message}: {first} is not {second}")).with_category(TYPING_ERROR)
+                );
             }
         }
         let repeats = [a, b].into_iter().filter(|_| may_repeat).map(|extent| self.compare("eq", extent, self.i64(1)));
@@ -165,7 +169,9 @@ impl Emitter<'_, '_> {
         let mut backwards: Vec<Value> = vec![];
         for (back, &extent) in shapes.into_iter().flat_map(|shape| shape.iter().rev().enumerate()) {
             match backwards.get_mut(back) {
-                Some(so_far) => *so_far = self.common_extent(*so_far, extent, true, "operands could not be broadcast together")?,
+                Some(so_far) => {
+                    *so_far = self.common_extent(*so_far, extent, true, "operands could not be broadcast together")?
+                }
                 None => backwards.push(extent),
             }
         }
@@ -179,13 +185,22 @@ impl Emitter<'_, '_> {
             return refuse(format!("an array cannot hold {dtype}"));
         };
         let mut ir = self.ir();
-        let data = ir.build(&kern::ALLOCATE).operands(shape).attr("item_size", size as i64).flag("explicit", is_explicit).value();
+        let data = ir
+            .build(&kern::ALLOCATE)
+            .operands(shape)
+            .attr("item_size", size as i64)
+            .flag("explicit", is_explicit)
+            .value();
         drop(ir);
         Ok(self.view(ArrayTy::new(dtype, shape.len(), Layout::C), data, shape, &[]))
     }
 
     /// A new array of what `element` gives for each index; without axes, the one element itself.
-    pub(in crate::builtins) fn tabulate(&self, shape: &[Value], element: impl FnOnce(&[Value]) -> Result<Val>) -> Result<Val> {
+    pub(in crate::builtins) fn tabulate(
+        &self,
+        shape: &[Value],
+        element: impl FnOnce(&[Value]) -> Result<Val>,
+    ) -> Result<Val> {
         if shape.is_empty() {
             return element(&[]);
         }

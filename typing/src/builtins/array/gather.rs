@@ -76,7 +76,8 @@ impl Emitter<'_, '_> {
         let written: Vec<bool> = index.items_or_self().iter().map(picks).collect();
         let stand_together = written.chunk_by(|a, b| a == b).filter(|run| run[0]).count() == 1;
         let items = self.spell_out(array, index)?;
-        let view = self.view_at(array, &Val::tuple(items.iter().map(|it| if picks(it) { whole() } else { it.clone() })))?;
+        let view =
+            self.view_at(array, &Val::tuple(items.iter().map(|it| if picks(it) { whole() } else { it.clone() })))?;
         let terms: Vec<Option<Term>> = items.iter().map(|item| picks(item).then(|| self.term(item))).collect();
         let picked = self.common_shape(terms.iter().flatten().map(Term::shape))?;
         let first = items.iter().position(picks).filter(|_| stand_together).unwrap_or(0);

@@ -26,8 +26,11 @@ pub(super) fn define(builtins: &mut Builtins) {
         for extent in [a.shape()[0], b.shape()[0]] {
             em.common_extent(extent, em.i64(3), false, "the cross product needs vectors of three numbers")?;
         }
-        let term = |i, j| multiply(em, &em.element(&a, &[em.i64(i)], a.shape())?, &em.element(&b, &[em.i64(j)], b.shape())?, ty);
-        let parts = [(1, 2), (2, 0), (0, 1)].into_iter().map(|(i, j)| em.builtin("numpy.subtract", [term(i, j)?, term(j, i)?]));
+        let term = |i, j| {
+            multiply(em, &em.element(&a, &[em.i64(i)], a.shape())?, &em.element(&b, &[em.i64(j)], b.shape())?, ty)
+        };
+        let parts =
+            [(1, 2), (2, 0), (0, 1)].into_iter().map(|(i, j)| em.builtin("numpy.subtract", [term(i, j)?, term(j, i)?]));
         em.array_of(&Val::tuple(parts.collect::<Result<Vec<_>>>()?), None)
     });
     builtins.add("numpy.linalg.norm(x, ord=None, axis=None, keepdims=None)", |em, call| {
@@ -75,7 +78,9 @@ fn multiply(em: &Emitter, a: &Val, b: &Val, ty: Scalar) -> Result<Val> {
 
 fn square_copy(em: &Emitter, matrix: &Val, ty: Scalar) -> Result<Val> {
     let term = em.term(matrix);
-    let &[rows, columns] = term.shape() else { return refuse(format!("expected a matrix, but this is {}", matrix.ty())) };
+    let &[rows, columns] = term.shape() else {
+        return refuse(format!("expected a matrix, but this is {}", matrix.ty()));
+    };
     em.raise_if(em.compare("ne", rows, columns), "LinAlgError", "the matrix must be square");
     let size = if em.ir().constant(columns).is_some() { columns } else { rows };
     em.tabulate(&[size, size], |at| em.cast(&em.element(&term, at, term.shape())?, &ty.promote(F32).into()))
@@ -108,7 +113,10 @@ fn norm(em: &Emitter, array: &Val, order: &Val, ty: Scalar) -> Result<Val> {
         let term = em.term(array);
         let step = |at: &[Value], sum: Val| {
             let element = em.cast(&em.element(&term, at, term.shape())?, &ty.into())?;
-            Ok(Val::new(real.clone(), [element.parts().iter().fold(sum.value(), |sum, &it| em.add(sum, em.mul(it, it)))]))
+            Ok(Val::new(
+                real.clone(),
+                [element.parts().iter().fold(sum.value(), |sum, &it| em.add(sum, em.mul(it, it)))],
+            ))
         };
         return em.builtin("numpy.sqrt", [em.fold_indices((term.shape(), &[]), em.zero(&real), &step)?]);
     }

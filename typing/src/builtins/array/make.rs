@@ -25,12 +25,15 @@ pub(super) fn define(builtins: &mut Builtins) {
     builtins.add_each("numpy.*(a, dtype=None)", "asarray ascontiguousarray", |em, call| {
         let dtype = given_dtype(&call[1])?;
         let will_do = call[0].as_array().is_some_and(|array| {
-            dtype.as_ref().is_none_or(|it| *it == array.dtype) && (call.name() == "asarray" || array.layout == Layout::C)
+            dtype.as_ref().is_none_or(|it| *it == array.dtype)
+                && (call.name() == "asarray" || array.layout == Layout::C)
         });
         if will_do { Ok(call[0].clone()) } else { em.array_of(&call[0], dtype) }
     });
     builtins.add_each("*.copy(a)", "numpy array", |em, call| em.array_of(&call[0], None));
-    builtins.add_each("*.astype(a, dtype)", "numpy array", |em, call| em.array_of(&call[0], Some(attributes::dtype(&call[1])?)));
+    builtins.add_each("*.astype(a, dtype)", "numpy array", |em, call| {
+        em.array_of(&call[0], Some(attributes::dtype(&call[1])?))
+    });
     builtins.add("array.flatten(self)", |em, call| em.flattened(&call[0]));
     builtins.add("numpy.arange(start, stop=None, step=None, dtype=None)", arange);
     builtins.add("numpy.linspace(start, stop, num=None, endpoint=None, *rest, dtype=None)", linspace);
@@ -78,7 +81,10 @@ fn filled(em: &Emitter, call: &Call, shape: &[Value], dtype: Ty) -> Result<Val> 
     let array = em.allocate(dtype.clone(), shape, !call.name().ends_with("_like") && !em.is_in_library())?;
     match call.name().trim_end_matches("_like") {
         "zeros" if matches!(dtype, Ty::Record(_) | Ty::Chars { .. }) => {
-            em.assign(&em.builtin("array.view", [array.clone(), Val::literal(Const::of_type(Scalar::U8))])?, &Val::int(0))?;
+            em.assign(
+                &em.builtin("array.view", [array.clone(), Val::literal(Const::of_type(Scalar::U8))])?,
+                &Val::int(0),
+            )?;
         }
         "zeros" => em.assign(&array, &em.zero(&dtype))?,
         "ones" => em.assign(&array, &Val::int(1))?,
@@ -89,9 +95,11 @@ fn filled(em: &Emitter, call: &Call, shape: &[Value], dtype: Ty) -> Result<Val> 
 }
 
 fn arange(em: &Emitter, call: &Call) -> Result<Val> {
-    let (start, stop) = if call[1].is_none() { (Val::int(0), call[0].clone()) } else { (call[0].clone(), call[1].clone()) };
+    let (start, stop) =
+        if call[1].is_none() { (Val::int(0), call[0].clone()) } else { (call[0].clone(), call[1].clone()) };
     let bounds = [start, stop, or(&call[2], Val::int(1))];
-    let scalars: Option<Vec<Scalar>> = bounds.iter().map(|bound| bound.scalar().filter(|it| !it.is_complex())).collect();
+    let scalars: Option<Vec<Scalar>> =
+        bounds.iter().map(|bound| bound.scalar().filter(|it| !it.is_complex())).collect();
     let is_whole = scalars.ok_or_else(|| call.mismatch("real numbers"))?.iter().all(|it| !it.is_float());
     let own = if is_whole { Ty::I64 } else { Ty::F64 };
     let bounds = bounds.iter().map(|bound| em.cast(bound, &own)).collect::<Result<Vec<_>>>()?;
@@ -128,7 +136,8 @@ fn concatenate(em: &Emitter, parts: &[Val], dtype: Scalar) -> Result<Val> {
         starts.push(shape[0]);
         shape[0] = em.add(shape[0], own[0]);
         for axis in 1..shape.len() {
-            shape[axis] = em.common_extent(shape[axis], own[axis], false, "the arrays must match beyond their first axis")?;
+            shape[axis] =
+                em.common_extent(shape[axis], own[axis], false, "the arrays must match beyond their first axis")?;
         }
     }
     let array = em.allocate(dtype.into(), &shape, false)?;
@@ -160,7 +169,8 @@ impl Emitter<'_, '_> {
         for (leaf, positions, lengths) in found {
             let leaf = self.at_run_time(&self.present(&leaf))?;
             let (term, own) = (self.term(&leaf), leaf.as_array().map_or(leaf.ty(), |array| &array.dtype));
-            let shape = [Vec::from_iter(lengths.iter().map(|&length| self.i64(length))), term.shape().to_vec()].concat();
+            let shape =
+                [Vec::from_iter(lengths.iter().map(|&length| self.i64(length))), term.shape().to_vec()].concat();
             common = Some(match common {
                 None => (own.clone(), shape),
                 Some((_, so_far)) if so_far.len() != shape.len() => return refuse(RAGGED),
@@ -177,7 +187,9 @@ impl Emitter<'_, '_> {
         for (term, positions) in items {
             let (outer, inner) = (Vec::from_iter(positions.iter().map(|&at| self.i64(at))), &shape[positions.len()..]);
             let own = term.shape();
-            self.for_each_index(inner, |at| self.store(&array, &[&outer, at].concat(), &self.element(&term, at, own)?))?;
+            self.for_each_index(inner, |at| {
+                self.store(&array, &[&outer, at].concat(), &self.element(&term, at, own)?)
+            })?;
         }
         Ok(array)
     }

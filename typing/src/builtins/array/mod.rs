@@ -10,16 +10,18 @@ mod methods;
 mod reduce;
 mod scatter;
 
-use keelback_dialects::{ArrayTy, Layout, Ty, arith, kern};
-use keelback_ir::{Result, Type, Value};
 pub(crate) use formula::Formulas;
 pub(super) use formula::{element_scalar, result_type};
+use keelback_dialects::{ArrayTy, Layout, Ty, arith, kern};
+use keelback_ir::{Result, Type, Value};
 pub(super) use reduce::sum_type;
 
 use super::{Builtins, Emitter, Val, refuse};
 
 pub(super) fn define(builtins: &mut Builtins) {
-    [gather::define, linalg::define, make::define, methods::define, reduce::define].into_iter().for_each(|define| define(builtins));
+    [gather::define, linalg::define, make::define, methods::define, reduce::define]
+        .into_iter()
+        .for_each(|define| define(builtins));
 }
 
 /// The type of a value that is known to be an array.

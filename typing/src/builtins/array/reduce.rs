@@ -46,7 +46,9 @@ fn array_in(em: &Emitter, call: &Call) -> Result<Val> {
 fn axes_of(array: &Val, axis: &Val) -> Result<Vec<usize>> {
     let (rank, mut axes) = (array_type(array).rank as i64, vec![]);
     for item in axis.items_or_self() {
-        let Some(given) = item.as_int() else { return refuse(format!("an axis must be a constant, but this is {}", item.ty())) };
+        let Some(given) = item.as_int() else {
+            return refuse(format!("an axis must be a constant, but this is {}", item.ty()));
+        };
         if !(-rank..rank).contains(&given) || axes.contains(&(given.rem_euclid(rank) as usize)) {
             return refuse(format!("axis {given} is repeated, or out of bounds for an array of dimension {rank}"));
         }
@@ -62,7 +64,10 @@ fn reduce(em: &Emitter, call: &Call) -> Result<Val> {
     let is_spread = name.ends_with("var") || name.ends_with("std");
     let is_sum = is_spread || ["sum", "prod", "mean"].contains(&name.trim_start_matches("nan"));
     if !rest.members().is_empty() || !ddof.is_none() && !is_spread || !dtype.is_none() && !is_sum {
-        return refuse(format!("{} takes an axis, and then only those of dtype=, keepdims= and ddof= that it has", call.path()));
+        return refuse(format!(
+            "{} takes an axis, and then only those of dtype=, keepdims= and ddof= that it has",
+            call.path()
+        ));
     }
     let mut array = array_in(em, call)?;
     let dtype = given_dtype(dtype)?;
@@ -88,7 +93,8 @@ fn reduce_all(em: &Emitter, name: &str, array: &Val, ddof: &Val) -> Result<Val> 
         ("min" | "max" | "argmin" | "argmax", _) => return em.library(&format!("reductions.array_{name}"), [elements]),
         ("count_nonzero", _) => return statistic(&[elements]),
         ("ptp", _) => {
-            return em.builtin("numpy.subtract", [reduce_all(em, "max", array, ddof)?, reduce_all(em, "min", array, ddof)?]);
+            return em
+                .builtin("numpy.subtract", [reduce_all(em, "max", array, ddof)?, reduce_all(em, "min", array, ddof)?]);
         }
         ("median", Some(scalar)) => return em.cast(&statistic(&[em.flattened(array)?])?, &mean_type(scalar).into()),
         ("sum", Some(scalar)) => ("total", 0, sum_type(scalar)),
@@ -123,7 +129,11 @@ fn reduce_formula(em: &Emitter, name: &str, array: &Val, scalar: Scalar) -> Resu
     let (shape, ty) = (term.shape(), Ty::from(ty));
     let (size, mut start) = (em.product(shape), em.cast(&Val::int(start), &ty)?);
     if let "min" | "max" = name {
-        em.raise_if(em.compare_zero("eq", size), "ValueError", "zero-size array to reduction operation which has no identity");
+        em.raise_if(
+            em.compare_zero("eq", size),
+            "ValueError",
+            "zero-size array to reduction operation which has no identity",
+        );
         start = em.element(&term, &vec![em.i64(0); shape.len()], shape)?;
     }
     let step = |at: &[Value], so_far| {
@@ -221,7 +231,9 @@ impl Emitter<'_, '_> {
     ) -> Result<Val> {
         let rank = array_type(array).rank;
         let axes = if axis.is_none() { (0..rank).collect() } else { axes_of(array, axis)? };
-        let Some(keeps) = keepdims.as_const().and_then(Const::truth) else { return refuse("keepdims must be a constant") };
+        let Some(keeps) = keepdims.as_const().and_then(Const::truth) else {
+            return refuse("keepdims must be a constant");
+        };
         if axes.len() == rank && !keeps {
             return reduce(array);
         }
