@@ -31,7 +31,7 @@ def exchange_if(is_wanted, matrix, first, second):
 
 
 def eliminate(matrix, sides):
-    """Makes the matrix upper triangular, with partial pivoting. Says whether rows changed places an odd number of times."""
+    """Makes the matrix upper triangular, with partial pivoting. Says whether the rows' permutation is odd."""
     size, is_odd = len(matrix), False
     for k in range(size):
         for row in range(k + 1, size):
@@ -70,7 +70,7 @@ def cofactor(m, i, j):
 
 
 def expanded(m):
-    """The determinant of a 3 by 3 matrix by cofactors, and whether the matrix is far enough from singular to trust those."""
+    """The determinant of a 3 by 3 matrix by cofactors, and whether it is far enough from singular to trust those."""
     found = m[0, 0] * cofactor(m, 0, 0) + m[0, 1] * cofactor(m, 0, 1) + m[0, 2] * cofactor(m, 0, 2)
     real = type(found.real)
     squares = real(0)

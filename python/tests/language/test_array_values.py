@@ -124,18 +124,18 @@ def test_no_way_out_leaks(heap):
             return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
     def leave_each_way():
-        for way, wanted in enumerate([1 << 17, 1]):
+        for way, wanted in enumerate([1 << 18, 1]):
             out = np.zeros(1)
-            leave[1, 1](out, 1 << 17, way)
+            leave[1, 1](out, 1 << 18, way)
             assert out[0] == wanted
         for way in (2, 3):
             with pytest.raises(KeyError):
-                leave[1, 1](out, 1 << 17, way)
+                leave[1, 1](out, 1 << 18, way)
 
-    # A leak of one array each time would pass the size of a GPU's heap.
+    # On a GPU a leak ends in MemoryError, as each array takes 2 MiB of the heap's 256.
     leave_each_way()
     before = resident_bytes()
-    for _ in range(300):
+    for _ in range(150):
         leave_each_way()
     assert resident_bytes() - before < 100 << 20
 
