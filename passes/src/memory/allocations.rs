@@ -1,4 +1,4 @@
-use keelback_analysis::Ranges;
+use keelback_analysis::{Ranges, UnderlyingObject};
 use keelback_dialects::{ArrayTy, Const, Target, arith, cf, kern};
 use keelback_ir::{Attr, Diagnostic, Module, Op, Result, Rewriter, Traits, Type, Value};
 use rustc_hash::FxHashMap;
@@ -35,7 +35,7 @@ impl Pass for PlaceArrays {
             return Ok(());
         }
         for op in ir.find_all(function, &kern::IS_READ) {
-            let answer = is_read(ir, ir.operand(op, 0));
+            let answer = is_read(ir, UnderlyingObject::base(ir, ir.operand(op, 0)));
             cx.count("arrays fused away", usize::from(!answer));
             let answer = arith::constant(ir.at(op), answer.into());
             ir.replace_op(op, [answer]);

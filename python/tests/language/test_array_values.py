@@ -36,6 +36,19 @@ def test_returned_held_in_tuples_and_carried():
             out[i] = total + nearest
 
 
+@pytest.mark.parametrize("options", [{"opt": False}, {"opt": False, "debug": True}, {"fastmath": True}])
+def test_options_change_no_value(options):
+    def gather(out, p):
+        total = np.zeros(3)
+        for row in p:
+            total = total + pull(p[0], row)[0] * (row - 1).sum()
+        out[:] = np.sort(total * 2) + 1
+
+    p, wanted = np.random.default_rng(3).normal(size=(4, 3)), np.zeros(3)
+    gather(wanted, p)
+    assert_allclose(values(gather, p, count=3, **options), wanted, rtol=1e-9)
+
+
 @pytest.mark.parametrize("size", [3, 100])
 def test_an_expression_is_read_as_it_was(size):
     @device
