@@ -8,9 +8,10 @@
 # TEST: keelback-test opt %s --target cpu --pass-pipeline='floordiv-truncates' | FileCheck %s
 # TEST: changed by pattern 'floordiv-truncates'
 # TEST: {{^}}module {
-# TEST-NOT: {{cf\.|math\.|scf\.}}
+# The guard stays, as the reduced kernel too must keep within bounds.
+# TEST-NOT: {{math\.|arith\.mulf|kern.range_next}}
 # TEST: kern.floordiv
-# TEST-NOT: {{cf\.|math\.|scf\.|kern.floordiv}}
+# TEST-NOT: {{math\.|arith\.mulf|kern.range_next|kern.floordiv}}
 
 import math
 
