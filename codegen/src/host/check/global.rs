@@ -15,19 +15,21 @@ use keelback_dialects::check::{AccessKind, FaultKind, GlobalAccess};
 use super::table::Table;
 use super::{Access, Block, Viewpoint};
 
+/// The accesses to cells of one size. Each kind has its own table, as most arrays are written and never read.
 #[derive(Default)]
-struct Cell {
-    write: AtomicU64,
+struct Records {
+    writes: Table<AtomicU64>,
     /// A claim is kept here, marked as atomic: like a read, it races with plain writes.
-    read: AtomicU64,
+    reads: Table<AtomicU64>,
+    second_reads: Table<AtomicU64>,
 }
 
 /// The accesses since the grid's last barrier, by the logarithm of the size of their cells.
-#[derive(Default)]
-struct Shadow {
-    cells: [Table<Cell>; 4],
-    /// Apart, as few cells that may be written have several readers.
-    second_reads: [Table<AtomicU64>; 4],
+type Shadow = [Records; 4];
+
+#[inline(always)]
+fn recorded(table: &Table<AtomicU64>, cell: usize) -> Access {
+    Access(table.peek(cell).map_or(0, |record| record.load(Acquire)))
 }
 
 /// How many barriers the grid has passed, and what has happened since.
@@ -140,6 +142,37 @@ fn race(ours: AccessKind, plain: AccessKind, other: Access) -> Result<(), Race> 
 }
 
 impl Block {
+    /// Records the usual access, a write to one cell that nothing has touched, without looking at any thread's history.
+    /// False if it is not as simple as that.
+    ///
+    /// # Safety
+    /// As for [`Block::access_global`].
+    #[inline(always)]
+    pub(super) unsafe fn record_first_write(
+        &self,
+        thread: usize,
+        at: *mut u8,
+        access: GlobalAccess,
+        bits: u64,
+    ) -> bool {
+        let Member { launch: Some((_, shadow)), stamp, clock_mask, arguments, .. } = &self.member else { return false };
+        let is_one_cell =
+            arguments.get(usize::from(access.argument)).is_some_and(|it| it.cell_size == access.size.into());
+        if access.kind != AccessKind::Write || !is_one_cell || self.first_acquired != 0 {
+            return false;
+        }
+        let shift = access.size.trailing_zeros().min(3) as usize;
+        let (records, number) = (&shadow[shift], at.addr() >> shift);
+        let record = records.writes.get(number);
+        if recorded(&records.reads, number).0 != 0 || record.load(Acquire) != 0 {
+            return false;
+        }
+        // SAFETY: the kernel is about to write these bytes.
+        unsafe { store(at, &bits.to_le_bytes()[..1 << shift]) };
+        let now = Access::new(stamp | self.clock.min(*clock_mask), access.site.to_bits(), false, thread);
+        record.compare_exchange(0, now.0, AcqRel, Acquire).is_ok()
+    }
+
     /// `bits` are what a write stores.
     ///
     /// # Safety
@@ -167,13 +200,13 @@ impl Block {
         let now = Access::new(clock, access.site.to_bits(), kind == AccessKind::Update, thread);
         let cell_size = arguments.get(usize::from(access.argument)).map_or(access.cell_size.into(), |it| it.cell_size);
         let shift = cell_size.trailing_zeros().min(3) as usize;
-        let (cells, second_reads) = (&shadow.cells[shift], &shadow.second_reads[shift]);
+        let Records { writes, reads, second_reads } = &shadow[shift];
         for number in address >> shift..(address + size) >> shift {
-            let (cell, start) = (cells.get(number), number << shift);
+            let start = number << shift;
             if kind == AccessKind::Read || access.is_claim {
-                let write = Access(cell.write.load(Acquire));
+                let write = recorded(writes, number);
                 if !view.races(write) || access.is_claim && write.is_atomic() {
-                    note_read(view, now, &cell.read, || second_reads.get(number));
+                    note_read(view, now, reads.get(number), || second_reads.get(number));
                 } else if access.is_claim || repeats.get(&start).is_none_or(|&own| view.races(own)) {
                     return race(kind, AccessKind::Write, write);
                 }
@@ -182,13 +215,12 @@ impl Block {
             let offset = start.saturating_sub(address);
             let value = &bits.to_le_bytes()[offset..size.min(offset + (1 << shift))];
             // SAFETY: the bytes are among those that the kernel is about to write.
-            let bytes = unsafe { at.add(offset) };
+            let (bytes, record) = (unsafe { at.add(offset) }, writes.get(number));
             loop {
                 // Reads come first: whoever sees one then also sees the write that its thread made before it.
-                let first = Access(cell.read.load(Acquire));
-                let second = if first.0 == 0 { None } else { second_reads.peek(number) };
-                let reads = [first, Access(second.map_or(0, |read| read.load(Acquire)))];
-                let write = Access(cell.write.load(Acquire));
+                let first = recorded(reads, number);
+                let reads = [first, if first.0 == 0 { first } else { recorded(second_reads, number) }];
+                let write = Access(record.load(Acquire));
                 if view.races(write) && !(kind == AccessKind::Update && write.is_atomic()) {
                     // SAFETY: as above.
                     let holds = |(at, &byte)| unsafe { bytes.add(at).read_volatile() } == byte;
@@ -212,7 +244,7 @@ impl Block {
                     // SAFETY: as above.
                     unsafe { store(bytes, value) };
                 }
-                if write.0 == now.0 || cell.write.compare_exchange(write.0, now.0, AcqRel, Acquire).is_ok() {
+                if write.0 == now.0 || record.compare_exchange(write.0, now.0, AcqRel, Acquire).is_ok() {
                     break;
                 }
             }

@@ -240,14 +240,23 @@ unsafe extern "C" fn argument(handle: Handle, start: usize, end: usize, cell_siz
 }
 
 unsafe extern "C" fn global(handle: Handle, thread: usize, at: *mut u8, access: u64, bits: u64) -> u64 {
+    // Apart, so that the usual case saves no registers.
+    #[inline(never)]
+    unsafe extern "C" fn in_full(handle: Handle, thread: usize, at: *mut u8, access: u64, bits: u64) -> u64 {
+        // SAFETY: as below.
+        unsafe {
+            let block = block(handle);
+            let Err((kind, other)) = block.access_global(thread, at, GlobalAccess::from_bits(access), bits) else {
+                return 0;
+            };
+            (*handle).other_block = check::pack_block(block.member.block_of(other));
+            block.fault(kind, other)
+        }
+    }
     // SAFETY: as in `argument`; and the kernel is about to make this access.
     unsafe {
-        let block = block(handle);
-        let Err((kind, other)) = block.access_global(thread, at, GlobalAccess::from_bits(access), bits) else {
-            return 0;
-        };
-        (*handle).other_block = check::pack_block(block.member.block_of(other));
-        block.fault(kind, other)
+        let is_done = block(handle).record_first_write(thread, at, GlobalAccess::from_bits(access), bits);
+        if is_done { 0 } else { in_full(handle, thread, at, access, bits) }
     }
 }
 

@@ -20,19 +20,19 @@ impl<T: Default, const N: usize> Node<T, N> {
 
 type Branch<T> = Node<T, 1024>;
 
-/// Its indices have 48 bits, as addresses do.
+/// Its indices have 49 bits, which is enough for an address.
 #[derive(Default)]
-pub(super) struct Table<T>(Branch<Branch<Branch<Branch<Node<T, 256>>>>>);
+pub(super) struct Table<T>(Branch<Branch<Branch<Branch<Node<T, 512>>>>>);
 
 impl<T: Default> Table<T> {
     #[inline(always)]
     pub(super) fn get(&self, index: usize) -> &T {
-        self.0.get(index >> 38).get(index >> 28).get(index >> 18).get(index >> 8).get(index)
+        self.0.get(index >> 39).get(index >> 29).get(index >> 19).get(index >> 9).get(index)
     }
 
     /// `None` only for an item that has never been used.
     #[inline(always)]
     pub(super) fn peek(&self, index: usize) -> Option<&T> {
-        self.0.peek(index >> 38)?.peek(index >> 28)?.peek(index >> 18)?.peek(index >> 8)?.peek(index)
+        self.0.peek(index >> 39)?.peek(index >> 29)?.peek(index >> 19)?.peek(index >> 9)?.peek(index)
     }
 }
