@@ -66,11 +66,17 @@ pub struct LaunchShape {
     pub axes: [i64; 3],
     /// For each axis of the grid to launch, how many of the blocks that were asked for one block stands for.
     pub merged: [i64; 3],
+    /// Stands for the grid that was asked for, in a kernel that is only ever launched with one.
+    pub fixed_grid: Option<[i64; 3]>,
 }
 
 impl LaunchShape {
     pub fn unchanged(block: [i64; 3]) -> LaunchShape {
-        LaunchShape { block, axes: [0, 1, 2], merged: [1; 3] }
+        LaunchShape { block, axes: [0, 1, 2], merged: [1; 3], fixed_grid: None }
+    }
+
+    pub fn fixed(block: [i64; 3], grid: [i64; 3]) -> LaunchShape {
+        LaunchShape { fixed_grid: Some(grid), ..LaunchShape::unchanged(block) }
     }
 
     /// `None` if the kernel is launched as its author asks.
@@ -80,7 +86,8 @@ impl LaunchShape {
 
     pub fn from_attr(attr: &Attr) -> Option<LaunchShape> {
         let triple = |name| <[i64; 3]>::try_from(integers(attr.get(name))).ok();
-        let shape = LaunchShape { block: triple("block")?, axes: triple("axes")?, merged: triple("merged")? };
+        let (block, axes, merged) = (triple("block")?, triple("axes")?, triple("merged")?);
+        let shape = LaunchShape { block, axes, merged, fixed_grid: triple("grid") };
         (0..3).all(|at| (0..3).contains(&shape.axes[at]) && (1..=1024).contains(&shape.merged[at])).then_some(shape)
     }
 
@@ -89,8 +96,8 @@ impl LaunchShape {
     }
 
     pub fn to_attr(self) -> Attr {
-        let entries = [("axes", self.axes), ("block", self.block), ("merged", self.merged)];
-        Attr::dict(entries.map(|(name, triple)| (name, Attr::array(triple))))
+        let entries = [("axes", Some(self.axes)), ("block", Some(self.block)), ("grid", self.fixed_grid), ("merged", Some(self.merged))];
+        Attr::dict(entries.into_iter().filter_map(|(name, triple)| Some((name, Attr::array(triple?)))))
     }
 
     pub fn block(&self) -> [u32; 3] {
@@ -99,6 +106,7 @@ impl LaunchShape {
 
     #[inline]
     pub fn grid(&self, asked: [u32; 3]) -> [u32; 3] {
+        let asked = self.fixed_grid.map_or(asked, |grid| grid.map(|size| size as u32));
         [0, 1, 2].map(|axis| asked[self.axes[axis] as usize].div_ceil(self.merged[axis] as u32))
     }
 }

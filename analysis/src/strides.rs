@@ -190,6 +190,8 @@ impl Strides {
                 Exact(0) if of(test) != Exact(0) => About(0.0),
                 stride => stride,
             },
+            // A float may be scaled by anything.
+            (_, operands) if module.ty(value).is_float() && !steepest(operands).is_within(0) => Unknown,
             (_, operands) if module.def(op).is_deterministic() => steepest(operands),
             // What is read may have been written since, or be the thread's own.
             (_, operands) if module.has(op, Traits::READS) && steepest(operands).is_within(0) => About(0.0),

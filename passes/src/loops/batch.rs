@@ -91,13 +91,14 @@ impl BatchIterations {
         if ops.iter().any(|&op| module.has(op, Traits::CONVERGENT)) {
             return Err("it waits for other threads".into());
         }
-        if !ops.iter().any(|&op| module.has(op, Traits::READS)) || is_kept_rolled(module, op) {
+        let is_hot = ranges.facts().hot.is_some();
+        let counts = |&op: &Op| module.has(op, Traits::READS) || is_hot && module.is(op, &kern::STORE);
+        if !ops.iter().any(counts) || is_kept_rolled(module, op) {
             return Err("it loads nothing, or is the rest of a longer loop".into());
         }
         if reaches_local_array(module, op) {
             return Err("it uses a local array, for which LLVM may unroll it whole".into());
         }
-        let is_hot = ranges.facts().hot.is_some();
         if !is_hot && ops.iter().any(|&op| cost::is_slow(module, op)) {
             return Err("copies of its divisions or library calls would delay the first launch".into());
         }

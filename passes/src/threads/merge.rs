@@ -1,10 +1,10 @@
 use keelback_analysis::{
-    AXES, Coordinate, Facts, LaunchShape, Loops, Quantity, Range, Ranges, UnderlyingObject, cost, element,
+    AXES, Coordinate, Facts, LaunchShape, Loops, Quantity, Range, Ranges, cost, element,
 };
 use keelback_dialects::{arith, kern, scf};
 use keelback_ir::{Declined, Mapping, Meaning, Module, Op, Position, Result, Rewriter, Traits, Type, Value};
 
-use super::{check_movable, hot_launch};
+use super::{atomics, check_movable, cooperates, hot_launch};
 use crate::arithmetic::simplify_ranges;
 use crate::generic::tidy;
 use crate::transform::{Lockstep, keep_rolled, with_loop_ops};
@@ -46,6 +46,8 @@ struct Kernel<'a> {
     loops: &'a Loops,
     ranges: &'a Ranges,
     has_barrier: bool,
+    /// Whether it has atomics that `combine-atomics` will leave.
+    keeps_atomics: bool,
 }
 
 impl Pass for MergeThreads {
@@ -87,12 +89,11 @@ impl MergeThreads {
             return Err("each needs too many registers already".into());
         }
         let has_barrier = ops.iter().any(|&op| module.is(op, &kern::BARRIER));
-        let shares = |&op: &Op| {
-            module.results(op).first().is_some_and(|&it| UnderlyingObject::made_by(module, it).is_shared(module))
-        };
-        let keeps_blocks = has_barrier || ops.iter().any(shares);
+        let keeps_blocks = cooperates(module, function);
+        let atomics = ops.iter().filter(|&&op| module.is(op, &kern::ATOMIC)).count();
+        let keeps_atomics = atomics > 0 && !atomics::plan(module, function, block, cx).is_ok_and(|it| it.covers(atomics));
         let (loops, ranges) = (cx.analysis::<Loops>(module, function), cx.analysis::<Ranges>(module, function));
-        let kernel = Kernel { module, function, ops, loops: &loops, ranges: &ranges, has_barrier };
+        let kernel = Kernel { module, function, ops, loops: &loops, ranges: &ranges, has_barrier, keeps_atomics };
         let block_threads: i64 = block.iter().product();
         let threads =
             (0..3).fold(block_threads, |all, axis| all.saturating_mul(facts.range(Quantity::Grid(axis)).least));
@@ -152,7 +153,7 @@ impl MergeThreads {
         let streams = kernel.loops.inner_first().is_empty()
             && accesses <= FEW_ACCESSES
             && runs(&|op| lockstep.runs_together(module, op)) * 3.0 >= accesses
-            && !ops().any(|op| module.is(op, &kern::ATOMIC))
+            && !kernel.keeps_atomics
             && !kernel.has_barrier;
         if accesses > 0.0 && (streams || saving >= WORTHWHILE) {
             Ok(saving)

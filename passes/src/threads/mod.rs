@@ -3,22 +3,79 @@
 //! CUDA promises no order among threads but that of barriers, so any arrangement gives the same results unless the
 //! kernel can tell where it runs, or one thread waits for another in memory.
 
+mod atomics;
+mod build;
 mod facts;
 mod merge;
+mod staging;
 mod swap;
 
+pub use atomics::CombineAtomics;
 pub use facts::AssumeFacts;
 use keelback_analysis::dataflow::dense;
-use keelback_analysis::{Alias, Facts, UnderlyingObject, element};
+use keelback_analysis::{Alias, Facts, Quantity, UnderlyingObject, element};
 use keelback_dialects::kern;
-use keelback_ir::{EffectKind, Match, Module, Op, decline};
+use keelback_ir::{Declined, EffectKind, Match, Module, Op, Result, Rewriter, Traits, decline};
 pub use merge::MergeThreads;
+pub use staging::{StageRows, TileThreads};
 pub use swap::SwapAxes;
+
+use crate::Context;
+use crate::arithmetic::simplify_ranges;
+use crate::generic::tidy;
+use crate::transform::with_loop_ops;
 
 /// The facts and block shape of a hot kernel.
 fn hot_launch(module: &Module, function: Op) -> Option<(Facts, [i64; 3])> {
     let facts = Facts::read(module, function).filter(|facts| facts.hot.is_some())?;
     facts.block().map(|block| (facts, block))
+}
+
+/// A device that one thread fills is how `KEELBACK_SPECIALIZE=hot` asks for every legal change, whether or not it pays.
+fn is_forced(facts: &Facts) -> bool {
+    facts.hot == Some(1)
+}
+
+fn exact_grid(facts: &Facts) -> Result<[i64; 3], Declined> {
+    let size = |axis| facts.range(Quantity::Grid(axis)).as_exact().ok_or("its grid varies");
+    Ok([size(0)?, size(1)?, size(2)?])
+}
+
+/// Whether the threads of a block work together, through barriers or shared memory.
+fn cooperates(module: &Module, function: Op) -> bool {
+    module.walk(function).into_iter().any(|op| {
+        module.has(op, Traits::CONVERGENT)
+            || module.results(op).first().is_some_and(|&it| UnderlyingObject::made_by(module, it).is_shared(module))
+    })
+}
+
+type Planner<'a, Plan> = &'a dyn Fn(&Module, Op, [i64; 3], &mut Context) -> Result<Plan, Declined>;
+
+/// Plans and makes one change to each hot kernel. A remark gives what `apply` says, or why there is no change.
+fn rearrange<Plan>(
+    ir: &mut Rewriter,
+    module: Op,
+    cx: &mut Context,
+    (name, unchanged): (&str, &str),
+    plan: Planner<Plan>,
+    apply: &dyn Fn(&mut Rewriter, Op, &Plan) -> String,
+) -> Result<()> {
+    for function in ir.functions(module) {
+        let Some((_, block)) = hot_launch(ir, function) else { continue };
+        with_loop_ops(ir, cx, function, |ir, cx| {
+            let (plan, mut summary) = (plan(ir, function, block, cx), String::new());
+            match ir.attempt(name, function, |ir| plan.map(|plan| summary = apply(ir, function, &plan))) {
+                Err(why) => cx.remark(ir.loc(function), || format!("{unchanged}, because {why}")),
+                Ok(()) => {
+                    cx.remark(ir.loc(function), || summary);
+                    tidy(ir, function, cx)?;
+                    simplify_ranges(ir, function, cx)?;
+                }
+            }
+            Ok(())
+        })?;
+    }
+    Ok(())
 }
 
 fn check_movable(module: &Module, function: Op) -> Match {

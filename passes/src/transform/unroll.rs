@@ -1,6 +1,6 @@
 //! Unrolling: whole, or by a factor with the loop itself left to run the rest.
 
-use keelback_analysis::{Affine, Divergence, Ranges};
+use keelback_analysis::{Affine, Divergence, Facts, Ranges};
 use keelback_dialects::{arith, scf};
 use keelback_ir::{Declined, Induction, Mapping, Match, Module, Op, Range, Result, Rewriter, Traits, Value, decline};
 
@@ -117,12 +117,16 @@ pub(super) fn split(
     if count.is_some_and(|count| count < factor) {
         return Err("it has fewer iterations than the factor".into());
     }
+    let (step, condition) = match count {
+        Some(_) => (induction.step, condition),
+        None => short_step(ir, cx, op, factor, condition)?,
+    };
     let upper = match count {
         Some(count) if count % factor == 0 => induction.upper,
-        Some(count) => advanced(ir, induction.lower, count - count % factor, induction.step),
-        None => limit(ir, &induction, factor, condition),
+        Some(count) => advanced(ir, induction.lower, count - count % factor, step),
+        None => limit(ir, &induction, step, factor, condition),
     };
-    let (main, copies) = main_loop(ir, op, (factor, upper), count.is_none(), &fill);
+    let (main, copies) = main_loop(ir, op, (factor, upper, step), count.is_none(), &fill);
     let mut results = ir.results(main).to_vec();
     if count.is_some_and(|count| count % factor == 0) {
         ir.replace_op(op, results);
@@ -133,18 +137,42 @@ pub(super) fn split(
     Ok(Unrolled { main, copies, rest: Some(op) })
 }
 
+/// The step of the main loop's copies, and the condition under which it runs. Steps so long that its counter would
+/// outgrow 32 bits, where the original's does not, are left to the original, which then has few iterations.
+fn short_step(
+    ir: &mut Rewriter,
+    cx: &mut Context,
+    op: Op,
+    factor: u64,
+    condition: Option<Value>,
+) -> Result<(Value, Option<Value>), Declined> {
+    let (step, longest) = (ir.operand(op, 2), Facts::SMALL / factor as i64 - 1);
+    if ir.constant(step).is_some() {
+        return Ok((step, condition));
+    }
+    let ranges = cx.analysis::<Ranges>(ir, function_of(ir, op)?);
+    if ranges.operand(ir, op, 1).most > Facts::SMALL || ranges.operand(ir, op, 2).most <= longest {
+        return Ok((step, condition));
+    }
+    let longest = arith::int(ir, longest, ir.ty(step));
+    let (short, is_short) = (ir.create(&arith::MINSI, [step, longest]), arith::cmpi(ir, "sle", step, longest));
+    Ok((short, Some(condition.map_or(is_short, |condition| ir.create(&arith::ANDI, [condition, is_short])))))
+}
+
 /// The bound below which `factor` more iterations are left.
-fn limit(ir: &mut Rewriter, induction: &Induction, factor: u64, condition: Option<Value>) -> Value {
-    let (ty, mut limit) = (ir.ty(induction.step), induction.upper);
+fn limit(ir: &mut Rewriter, induction: &Induction, step: Value, factor: u64, condition: Option<Value>) -> Value {
+    let (ty, mut limit) = (ir.ty(step), induction.upper);
     let later = arith::int(ir, factor as i64 - 1, ty);
-    let span = folded(ir, &arith::MULI, [induction.step, later]);
+    let span = folded(ir, &arith::MULI, [step, later]);
     if let Some(span) = ir.constant_int(span) {
         let least = arith::int(ir, Range::of_type(ty).least + span, ty);
         limit = folded(ir, &arith::MAXSI, [limit, least]);
     }
     limit = folded(ir, &arith::SUBI, [limit, span]);
-    // This changes no answer, and lets the comparison fit as few bits as the counter does.
-    limit = folded(ir, &arith::MAXSI, [limit, induction.lower]);
+    if ir.constant(limit).is_none() {
+        // This changes no answer, and lets the comparison fit as few bits as the counter does.
+        limit = folded(ir, &arith::MAXSI, [limit, induction.lower]);
+    }
     condition.map_or(limit, |condition| ir.create(&arith::SELECT, [condition, limit, induction.lower]))
 }
 
@@ -152,13 +180,13 @@ fn limit(ir: &mut Rewriter, induction: &Induction, factor: u64, condition: Optio
 fn main_loop(
     ir: &mut Rewriter,
     op: Op,
-    (factor, upper): (u64, Value),
+    (factor, upper, each): (u64, Value, Value),
     tells_end: bool,
     fill: Fill,
 ) -> (Op, Vec<Mapping>) {
     let (induction, exit) = (ir.induction(op).expect("it counts"), scf::early_exit(ir, op));
     let times = arith::int(ir, factor as i64, ir.ty(induction.step));
-    let step = folded(ir, &arith::MULI, [induction.step, times]);
+    let step = folded(ir, &arith::MULI, [each, times]);
     let inits: Vec<Value> = scf::inits(ir, op).iter().copied().chain(tells_end.then_some(induction.lower)).collect();
     let main = scf::new_for(ir, [induction.lower, upper, step], false, &inits);
     let (mut block, arguments) = (scf::body(ir, main), ir.arguments(scf::body(ir, main)).to_vec());
@@ -174,7 +202,7 @@ fn main_loop(
         block = then;
     }
     ir.at_end(block);
-    let variables: Vec<Value> = (0..factor).map(|at| advanced(ir, arguments[0], at, induction.step)).collect();
+    let variables: Vec<Value> = (0..factor).map(|at| advanced(ir, arguments[0], at, each)).collect();
     // The last copy lies below the upper bound, so one more step of 1 cannot overflow.
     let end = tells_end.then(|| match ir.constant_int(induction.step) {
         Some(1) => arith::without_wrapping(ir, &arith::ADDI, [arguments[0], step]),

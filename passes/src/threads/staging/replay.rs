@@ -1,0 +1,172 @@
+//! Computing a kernel's values again, for any thread of a tile and any iteration.
+
+use keelback_analysis::{Affine, Alias, Coordinate, Quantity, parameter_position};
+use keelback_dialects::{arith, kern, scf};
+use keelback_ir::{Effect, Mapping, Module, Op, Rewriter, Traits, Value};
+use rustc_hash::FxHashMap;
+
+use super::Tile;
+use crate::threads::build::{cut, int, load, plus};
+
+/// What a value depends on, as a set of these bits. The first three are the positions of a [`Point`].
+pub(super) type Inputs = u8;
+pub(super) const X: Inputs = 1;
+pub(super) const Y: Inputs = 2;
+pub(super) const ITERATION: Inputs = 4;
+pub(super) const MEMORY: Inputs = 8;
+/// With it come all three positions.
+pub(super) const CARRIED: Inputs = 16;
+
+/// A thread's place in the tile along x and y, and the number of an iteration.
+pub(super) type Point = [Option<Value>; 3];
+
+/// The values of a kernel that can be computed before it runs, for a thread that may never come to them.
+pub(super) struct Replayable<'a> {
+    affine: &'a Affine,
+    alias: &'a Alias,
+    /// How many axes a tile spans.
+    axes: usize,
+    /// The effects that write, among the ops seen so far.
+    writes: Vec<Effect>,
+    pub inputs: FxHashMap<Value, Inputs>,
+}
+
+impl<'a> Replayable<'a> {
+    pub(super) fn new(module: &Module, function: Op, affine: &'a Affine, alias: &'a Alias, axes: usize) -> Replayable<'a> {
+        let inputs = module.arguments(scf::body(module, function)).iter().map(|&argument| (argument, 0)).collect();
+        Replayable { affine, alias, axes, writes: vec![], inputs }
+    }
+
+    /// Takes in the next op, in the order in which they run.
+    pub(super) fn add(&mut self, module: &Module, op: Op) {
+        if let Some(inputs) = self.of_op(module, op) {
+            self.inputs.extend(module.results(op).iter().map(|&result| (result, inputs)));
+        }
+        self.writes.extend(module.effects(op).into_iter().chain(module.effects_within(op)).filter(Effect::may_write));
+    }
+
+    /// What all of the values depend on, if all can be computed.
+    pub(super) fn of(&self, values: &[Value]) -> Option<Inputs> {
+        values.iter().try_fold(0, |all, value| Some(all | self.inputs.get(value)?))
+    }
+
+    fn of_op(&self, module: &Module, op: Op) -> Option<Inputs> {
+        let own = match Coordinate::of(module, op) {
+            Some(Coordinate::Thread(axis) | Coordinate::Block(axis)) if axis < self.axes => 1 << axis,
+            _ if module.is(op, &kern::LOAD) => self.can_load_early(module, op).then_some(MEMORY)?,
+            _ => can_run_anywhere(module, op).then_some(0)?,
+        };
+        Some(own | self.of(&free_values(module, op))?)
+    }
+
+    /// Its array must have an element to clamp the indices to, and must not have been written.
+    fn can_load_early(&self, module: &Module, op: Op) -> bool {
+        let Some((array, subscripts)) = self.affine.subscripts(module, op) else { return false };
+        let has_elements = |position| {
+            let facts = self.affine.ranges().facts();
+            (0..subscripts.len()).all(|axis| facts.range(Quantity::Extent(position, axis)).least > 0)
+        };
+        parameter_position(module, array).is_some_and(has_elements)
+            && !self.writes.iter().any(|write| self.alias.may_reach(module, write, array))
+    }
+}
+
+fn can_run_anywhere(module: &Module, op: Op) -> bool {
+    if module.is(op, &scf::IF) {
+        let mut inner = module.blocks_of(op).flat_map(|block| module.ops(block));
+        // The address of a row is clamped, which is done only for ops that are copied by themselves.
+        return inner.all(|it| {
+            module.is(it, &scf::YIELD)
+                || can_run_anywhere(module, it) && !module.is(it, &kern::ADDRESS) && !module.is(it, &kern::POSITION)
+        });
+    }
+    let divides_safely = || module.constant_int(module.operand(op, 1)).is_some_and(|divisor| divisor > 0);
+    module.has(op, Traits::PURE) && module.regions(op).is_empty() && !module.has(op, Traits::TERMINATOR)
+        || [&arith::DIVUI, &arith::REMUI].contains(&module.def(op)) && divides_safely()
+}
+
+/// What the op and those inside it take from outside.
+pub(super) fn free_values(module: &Module, op: Op) -> Vec<Value> {
+    let inner = module.walk(op).into_iter().flat_map(|inner| module.operands(inner));
+    module.operands(op).iter().chain(inner.filter(|&&it| !module.is_defined_in(it, op))).copied().collect()
+}
+
+/// Makes values for points, each once. What is made inside a region needs a clone that ends with that region.
+#[derive(Clone)]
+pub(super) struct Replay<'a> {
+    pub tile: &'a Tile<'a>,
+    inputs: &'a FxHashMap<Value, Inputs>,
+    made: FxHashMap<(Value, Point), Value>,
+    /// For the result of an earlier loop, the shared array that holds it for each place along x.
+    pub published: FxHashMap<Value, Value>,
+}
+
+impl<'a> Replay<'a> {
+    pub(super) fn new(tile: &'a Tile, inputs: &'a FxHashMap<Value, Inputs>) -> Replay<'a> {
+        Replay { tile, inputs, made: FxHashMap::default(), published: FxHashMap::default() }
+    }
+
+    fn key(&self, value: Value, point: Point) -> (Value, Point) {
+        (value, [0, 1, 2].map(|at| point[at].filter(|_| self.inputs[&value] >> at & 1 == 1)))
+    }
+
+    pub(super) fn can_make(&self, value: Value) -> bool {
+        self.inputs.contains_key(&value)
+    }
+
+    /// Has `new` stand for `value` at the point.
+    pub(super) fn set(&mut self, value: Value, point: Point, new: Value) {
+        self.made.insert(self.key(value, point), new);
+    }
+
+    pub(super) fn value(&mut self, ir: &mut Rewriter, value: Value, point: Point) -> Value {
+        let key @ (_, point) = self.key(value, point);
+        if !self.made.contains_key(&key) {
+            let new = self.make(ir, value, point);
+            self.made.insert(key, new);
+        }
+        self.made[&key]
+    }
+
+    fn make(&mut self, ir: &mut Rewriter, value: Value, point: Point) -> Value {
+        if let Some(&array) = self.published.get(&value) {
+            return load(ir, array, point[0].expect("a loop's result depends on the thread"));
+        }
+        if let Some(&axis) = self.tile.launch.indices.get(&value) {
+            return self.tile.index(ir, axis, &point[..2]);
+        }
+        let Some(op) = ir.producer(value) else {
+            let Some(induction) = ir.induction(ir.block_owner(ir.defining_block(value))) else { return value };
+            let [lower, step] = [induction.lower, induction.step].map(|bound| self.value(ir, bound, point));
+            let number = cut(ir, point[2].expect("an induction variable depends on the iteration"), ir.ty(value));
+            let distance = ir.create(&arith::MULI, [number, step]);
+            return ir.create(&arith::ADDI, [lower, distance]);
+        };
+        if ir.is(op, &kern::POSITION) {
+            return self.tile.position(ir, op, &point[..2]);
+        }
+        let mut mapping = Mapping::default();
+        for input in free_values(ir, op) {
+            mapping.map_value(input, self.value(ir, input, point));
+        }
+        let copy = ir.copy_op(op, &mut mapping);
+        if ir.has(copy, Traits::INDEXED) {
+            clamp_indices(ir, copy);
+        }
+        ir.results(op).iter().for_each(|&result| self.set(result, point, mapping.value(result)));
+        mapping.value(value)
+    }
+}
+
+/// This changes no index that is in bounds.
+fn clamp_indices(ir: &mut Rewriter, op: Op) {
+    let (position, array) = (ir.position(), ir.operand(op, 0));
+    for (axis, index) in kern::indices(ir, op).to_vec().into_iter().enumerate() {
+        let extent = ir.at(op).build(&kern::DIM).operands([array]).attr("axis", axis as i64).value();
+        let (zero, last) = (int(ir, 0), plus(ir, extent, -1));
+        let natural = ir.create(&arith::MAXSI, [index, zero]);
+        let clamped = ir.create(&arith::MINSI, [natural, last]);
+        ir.set_operand(op, 1 + axis, clamped);
+    }
+    ir.set_position(position);
+}
