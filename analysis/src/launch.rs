@@ -68,11 +68,13 @@ pub struct LaunchShape {
     pub merged: [i64; 3],
     /// Stands for the grid that was asked for, in a kernel that is only ever launched with one.
     pub fixed_grid: Option<[i64; 3]>,
+    /// The most registers of a thread that let as many blocks share a multiprocessor as the pass has planned for.
+    pub registers: Option<i64>,
 }
 
 impl LaunchShape {
     pub fn unchanged(block: [i64; 3]) -> LaunchShape {
-        LaunchShape { block, axes: [0, 1, 2], merged: [1; 3], fixed_grid: None }
+        LaunchShape { block, axes: [0, 1, 2], merged: [1; 3], fixed_grid: None, registers: None }
     }
 
     pub fn fixed(block: [i64; 3], grid: [i64; 3]) -> LaunchShape {
@@ -87,7 +89,8 @@ impl LaunchShape {
     pub fn from_attr(attr: &Attr) -> Option<LaunchShape> {
         let triple = |name| <[i64; 3]>::try_from(integers(attr.get(name))).ok();
         let (block, axes, merged) = (triple("block")?, triple("axes")?, triple("merged")?);
-        let shape = LaunchShape { block, axes, merged, fixed_grid: triple("grid") };
+        let registers = attr.get("registers").and_then(Attr::as_int);
+        let shape = LaunchShape { block, axes, merged, fixed_grid: triple("grid"), registers };
         (0..3).all(|at| (0..3).contains(&shape.axes[at]) && (1..=1024).contains(&shape.merged[at])).then_some(shape)
     }
 
@@ -96,8 +99,14 @@ impl LaunchShape {
     }
 
     pub fn to_attr(self) -> Attr {
-        let entries = [("axes", Some(self.axes)), ("block", Some(self.block)), ("grid", self.fixed_grid), ("merged", Some(self.merged))];
-        Attr::dict(entries.into_iter().filter_map(|(name, triple)| Some((name, Attr::array(triple?)))))
+        let entries = [
+            ("axes", Some(self.axes)),
+            ("block", Some(self.block)),
+            ("grid", self.fixed_grid),
+            ("merged", Some(self.merged)),
+        ];
+        let entries = entries.into_iter().filter_map(|(name, triple)| Some((name, Attr::array(triple?))));
+        Attr::dict(entries.chain(self.registers.map(|count| ("registers", count.into()))))
     }
 
     pub fn block(&self) -> [u32; 3] {

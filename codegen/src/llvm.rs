@@ -47,6 +47,10 @@ pub(crate) fn initialize_targets() {
     INITIALIZE.call_once(|| {
         let parts = InitializationConfig { disassembler: false, ..InitializationConfig::default() };
         Target::initialize_nvptx(&parts);
+        // LLVM's search for CRC loops takes time exponential in the length of a chain of selects.
+        let arguments = [c"keelback".as_ptr(), c"-disable-loop-idiom-hashrecognize".as_ptr()];
+        // SAFETY: the strings are static, and no pass has run yet.
+        unsafe { inkwell::llvm_sys::support::LLVMParseCommandLineOptions(2, arguments.as_ptr(), c"".as_ptr()) };
         // A host without a back end is reported when its target is looked up.
         let _ = Target::initialize_native(&parts);
     });

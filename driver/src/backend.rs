@@ -98,6 +98,8 @@ fn emit_cuda(module: &Module, options: &Options, stage: Stage, observer: &mut dy
     cuda.optimize &= options.optimize;
     let info = LaunchInfo::read(module);
     cuda.fastmath |= info.fastmath;
+    let planned = info.shape.and_then(|shape| shape.registers?.try_into().ok());
+    cuda.max_registers = cuda.max_registers.filter(|&count| count > 0).or(planned);
     cuda.tuning = match (info.specialized, info.hot) {
         (false, _) => Tuning::None,
         (true, false) => Tuning::Ranges,

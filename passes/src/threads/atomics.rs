@@ -1,4 +1,4 @@
-use keelback_analysis::{Affine, Alias, Along, Coordinate, Facts, Quantity, Strides, parameter_position};
+use keelback_analysis::{Affine, Alias, Along, Coordinate, Facts, LaunchShape, Quantity, Strides, parameter_position};
 use keelback_dialects::{Scalar, arith, kern, scf};
 use keelback_ir::{Attr, Block, Declined, Effect, Module, Op, Result, Rewriter, Traits, Type, Value};
 
@@ -18,7 +18,7 @@ crate::pass! {
 
 /// How many instructions a whole GPU runs in the time of some atomics on one element, and of one among many elements.
 const CONTENDED_COST: f64 = 200_000.0;
-const BIN_COST: f64 = 2_000.0;
+const BIN_COST: f64 = 500.0;
 /// How many threads of a block gather the values of the others, before one gathers theirs.
 const GATHERERS: i64 = 16;
 
@@ -50,10 +50,17 @@ pub(super) struct Plan {
 
 impl Pass for CombineAtomics {
     fn run(&self, ir: &mut Rewriter, module: Op, cx: &mut Context) -> Result<()> {
-        rearrange(ir, module, cx, ("combine-atomics", "atomics are not combined"), &plan, &|ir, function, plan| {
-            plan.apply(ir, function);
-            format!("atomics are combined within each of {} blocks", plan.blocks)
-        })
+        rearrange(
+            ir,
+            module,
+            cx,
+            (&kern::ATOMIC, "combine-atomics", "atomics are not combined"),
+            &plan,
+            &|ir, function, plan| {
+                plan.apply(ir, function);
+                format!("atomics are combined within each of {} blocks", plan.blocks)
+            },
+        )
     }
 }
 
@@ -83,8 +90,8 @@ fn can_wait(module: &Module, alias: &Alias, effects: &[Effect], op: Op) -> bool 
 
 pub(super) fn plan(module: &Module, function: Op, block: [i64; 3], cx: &mut Context) -> Result<Plan, Declined> {
     let (ops, atomics) = (module.walk(function), module.find_all(function, &kern::ATOMIC));
-    if atomics.is_empty() || atomics.len() > 256 {
-        return Err("the kernel has none, or very many".into());
+    if atomics.len() > 256 {
+        return Err("the kernel has very many".into());
     }
     check_movable(module, function)?;
     if cooperates(module, function) {
@@ -109,7 +116,8 @@ pub(super) fn plan(module: &Module, function: Op, block: [i64; 3], cx: &mut Cont
 
     // Several rounds of blocks even out their times. Bins are worth having if each takes several updates.
     let (busy, strides) = (facts.hot.unwrap_or(0), cx.analysis::<Strides>(module, function));
-    let (most_merged, mut room) = ((all_blocks * threads / busy.max(threads)).max(1), MOST_SHARED.min(128 * threads + 4096));
+    let (most_merged, mut room) =
+        ((all_blocks * threads / busy.max(threads)).max(1), MOST_SHARED.min(128 * threads + 4096));
     groups.retain(|group| {
         let updates: f64 = group.ops.iter().map(|&op| runs(module, &affine, op) * (threads * most_merged) as f64).sum();
         // In shared memory, a warp adds floats to one element lane by lane.
@@ -127,7 +135,8 @@ pub(super) fn plan(module: &Module, function: Op, block: [i64; 3], cx: &mut Cont
     if groups.is_empty() {
         return Err("none is a sum, extreme or bit operation on a small array that nothing else reaches".into());
     }
-    let work: f64 = ops.iter().map(|&op| module.cost(op) as f64 * runs(module, &affine, op)).sum::<f64>() * threads as f64;
+    let work: f64 =
+        ops.iter().map(|&op| module.cost(op) as f64 * runs(module, &affine, op)).sum::<f64>() * threads as f64;
     let bins: i64 = groups.iter().map(Group::bins).sum();
     let merged = (((CONTENDED_COST + BIN_COST * bins as f64) / work) as i64).clamp(1, most_merged);
     Ok(Plan { facts, block, grid, groups, blocks: (all_blocks - 1) / merged + 1 })
@@ -199,7 +208,10 @@ impl Group {
         });
         let matters = arith::cmpi(ir, "ne", ours, nothing);
         when(ir, matters, &[], |ir| {
-            ir.build(&kern::ATOMIC).operands([&[self.array], indices, &[value]].concat()).attr("kind", self.kind).create();
+            ir.build(&kern::ATOMIC)
+                .operands([&[self.array], indices, &[value]].concat())
+                .attr("kind", self.kind)
+                .create();
             vec![]
         });
     }
@@ -234,7 +246,8 @@ impl Group {
     fn redirect(&self, ir: &mut Rewriter, extents: &[i64], bins: Value) {
         for &op in &self.ops {
             let (operands, zero) = (ir.operands(op).to_vec(), int(ir.at(op), 0));
-            let index = operands[1..].iter().zip(extents).fold(zero, |sum, (&index, &extent)| scaled(ir, sum, extent, index));
+            let index =
+                operands[1..].iter().zip(extents).fold(zero, |sum, (&index, &extent)| scaled(ir, sum, extent, index));
             let (index, spare) = (cut(ir, index, Type::I32), arith::int(ir, self.bins(), Type::I32));
             let index = ir.create(&arith::MINUI, [index, spare]);
             let index = ir.build(&arith::EXTUI).operands([index]).result(Type::I64).value();
@@ -291,7 +304,7 @@ impl Plan {
         }
         barrier(ir);
         self.gather(ir, &arrays, thread, threads);
-        relaunch(ir, function, self.facts.clone(), self.block, [self.blocks, 1, 1]);
+        relaunch(ir, function, self.facts.clone(), LaunchShape::fixed(self.block, [self.blocks, 1, 1]));
     }
 
     /// Has the kernel's code see the block with this number in its own grid.
@@ -324,21 +337,25 @@ impl Plan {
         let (gathers, is_first) = (compare(ir, "slt", thread, gatherers), compare(ir, "eq", thread, 0));
         for (group, &array) in self.groups.iter().zip(arrays) {
             match &group.place {
-                Place::Element(_) => _ = when(ir, gathers, &[], |ir| {
-                    let sum = total(ir, group, array, (threads, gatherers));
-                    store(ir, array, thread, sum);
-                    vec![]
-                }),
-                Place::Any(extents) => _ = repeat(ir, (thread, group.bins(), threads), &[], |ir, bin, _| {
-                    let index = |axis: usize| {
-                        let outer = with_constant(ir, &arith::DIVUI, bin, extents[axis + 1..].iter().product());
-                        divide(ir, outer, extents[axis])[0]
-                    };
-                    let indices: Vec<Value> = (0..extents.len()).map(index).collect();
-                    let value = load(ir, array, bin);
-                    group.flush(ir, &indices, value);
-                    vec![]
-                }),
+                Place::Element(_) => {
+                    _ = when(ir, gathers, &[], |ir| {
+                        let sum = total(ir, group, array, (threads, gatherers));
+                        store(ir, array, thread, sum);
+                        vec![]
+                    })
+                }
+                Place::Any(extents) => {
+                    _ = repeat(ir, (thread, group.bins(), threads), &[], |ir, bin, _| {
+                        let index = |axis: usize| {
+                            let outer = with_constant(ir, &arith::DIVUI, bin, extents[axis + 1..].iter().product());
+                            divide(ir, outer, extents[axis])[0]
+                        };
+                        let indices: Vec<Value> = (0..extents.len()).map(index).collect();
+                        let value = load(ir, array, bin);
+                        group.flush(ir, &indices, value);
+                        vec![]
+                    })
+                }
             }
         }
         if self.groups.iter().any(|group| group.bins() == 0) {

@@ -116,14 +116,15 @@ pub(super) fn move_here(ir: &mut Rewriter, ops: &[Op]) -> Block {
     block
 }
 
-/// Has the kernel launched with this block and grid, whatever its author asks for.
-pub(super) fn relaunch(ir: &mut Rewriter, function: Op, mut facts: Facts, block: [i64; 3], grid: [i64; 3]) {
+/// Has the kernel launched in this shape, whatever its author asks for.
+pub(super) fn relaunch(ir: &mut Rewriter, function: Op, mut facts: Facts, shape: LaunchShape) {
+    let (block, grid) = (shape.block, shape.fixed_grid.expect("the shape has a grid"));
     for axis in 0..3 {
         facts.ranges.insert(Quantity::Block(axis), Range::exact(block[axis]));
         facts.ranges.insert(Quantity::Grid(axis), Range::exact(grid[axis]));
     }
     facts.write(ir, function);
-    LaunchShape::fixed(block, grid).write(ir, function);
+    shape.write(ir, function);
 }
 
 /// The bytes of a number that shared memory can hold.

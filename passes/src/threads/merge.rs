@@ -1,6 +1,4 @@
-use keelback_analysis::{
-    AXES, Coordinate, Facts, LaunchShape, Loops, Quantity, Range, Ranges, cost, element,
-};
+use keelback_analysis::{AXES, Coordinate, Facts, LaunchShape, Loops, Quantity, Range, Ranges, cost, element};
 use keelback_dialects::{arith, kern, scf};
 use keelback_ir::{Declined, Mapping, Meaning, Module, Op, Position, Result, Rewriter, Traits, Type, Value};
 
@@ -91,7 +89,8 @@ impl MergeThreads {
         let has_barrier = ops.iter().any(|&op| module.is(op, &kern::BARRIER));
         let keeps_blocks = cooperates(module, function);
         let atomics = ops.iter().filter(|&&op| module.is(op, &kern::ATOMIC)).count();
-        let keeps_atomics = atomics > 0 && !atomics::plan(module, function, block, cx).is_ok_and(|it| it.covers(atomics));
+        let keeps_atomics =
+            atomics > 0 && !atomics::plan(module, function, block, cx).is_ok_and(|it| it.covers(atomics));
         let (loops, ranges) = (cx.analysis::<Loops>(module, function), cx.analysis::<Ranges>(module, function));
         let kernel = Kernel { module, function, ops, loops: &loops, ranges: &ranges, has_barrier, keeps_atomics };
         let block_threads: i64 = block.iter().product();

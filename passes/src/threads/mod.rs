@@ -15,7 +15,7 @@ pub use facts::AssumeFacts;
 use keelback_analysis::dataflow::dense;
 use keelback_analysis::{Alias, Facts, Quantity, UnderlyingObject, element};
 use keelback_dialects::kern;
-use keelback_ir::{Declined, EffectKind, Match, Module, Op, Result, Rewriter, Traits, decline};
+use keelback_ir::{Declined, EffectKind, Match, Module, Op, OpDef, Result, Rewriter, Traits, decline};
 pub use merge::MergeThreads;
 pub use staging::{StageRows, TileThreads};
 pub use swap::SwapAxes;
@@ -51,18 +51,22 @@ fn cooperates(module: &Module, function: Op) -> bool {
 
 type Planner<'a, Plan> = &'a dyn Fn(&Module, Op, [i64; 3], &mut Context) -> Result<Plan, Declined>;
 
-/// Plans and makes one change to each hot kernel. A remark gives what `apply` says, or why there is no change.
+/// Plans and makes one change to each hot kernel that has a `subject` op. A remark gives what `apply` says, or why there
+/// is no change.
 fn rearrange<Plan>(
     ir: &mut Rewriter,
     module: Op,
     cx: &mut Context,
-    (name, unchanged): (&str, &str),
+    (subject, name, unchanged): (&OpDef, &str, &str),
     plan: Planner<Plan>,
     apply: &dyn Fn(&mut Rewriter, Op, &Plan) -> String,
 ) -> Result<()> {
     for function in ir.functions(module) {
         let Some((_, block)) = hot_launch(ir, function) else { continue };
         with_loop_ops(ir, cx, function, |ir, cx| {
+            if ir.find_all(function, subject).is_empty() {
+                return Ok(());
+            }
             let (plan, mut summary) = (plan(ir, function, block, cx), String::new());
             match ir.attempt(name, function, |ir| plan.map(|plan| summary = apply(ir, function, &plan))) {
                 Err(why) => cx.remark(ir.loc(function), || format!("{unchanged}, because {why}")),

@@ -11,7 +11,7 @@ mod replay;
 mod rows;
 mod tiles;
 
-use keelback_analysis::{Affine, Atom, Coordinate, Facts, Quantity};
+use keelback_analysis::{Affine, Atom, Coordinate, Facts, LaunchShape, Quantity};
 use keelback_dialects::{arith, kern};
 use keelback_ir::{Declined, Module, Op, Rewriter, Type, Value};
 pub use rows::StageRows;
@@ -48,7 +48,8 @@ impl Launch {
             let has = |coordinate, factor| {
                 sum.terms.iter().any(|&(atom, it)| it == factor && affine.atom(atom) == Atom::Coordinate(coordinate))
             };
-            let is_index = |&axis: &usize| has(Coordinate::Thread(axis), 1) && has(Coordinate::Block(axis), block[axis]);
+            let is_index =
+                |&axis: &usize| has(Coordinate::Thread(axis), 1) && has(Coordinate::Block(axis), block[axis]);
             (0..3).find(is_index).filter(|_| sum.constant == 0 && sum.terms.len() == 2).map(|axis| (value, axis))
         };
         let sums = ops.iter().filter(|&&op| module.is(op, &arith::ADDI)).map(|&op| module.result(op));
@@ -123,8 +124,10 @@ impl Tile<'_> {
         ir.set_position(position);
     }
 
-    fn relaunch(&self, ir: &mut Rewriter, function: Op) {
+    fn relaunch(&self, ir: &mut Rewriter, function: Op, registers: Option<i64>) {
         let grid = self.launch.grid_of(self.size).expect("the tile was chosen for a grid that fits");
-        relaunch(ir, function, self.launch.facts.clone(), [self.threads, 1, 1], grid);
+        let mut shape = LaunchShape::fixed([self.threads, 1, 1], grid);
+        shape.registers = registers;
+        relaunch(ir, function, self.launch.facts.clone(), shape);
     }
 }

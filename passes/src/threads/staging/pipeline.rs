@@ -81,39 +81,37 @@ impl Pipeline<'_> {
             outside.iter().for_each(|&value| _ = replay.value(ir, value, point));
             state.extend(inits.iter().map(|&init| replay.value(ir, init, point)));
         }
-        let (results, zero) = (state.len(), int(ir, 0));
-        state.extend(self.fetch(ir, &mut replay, &buffers, zero));
+        let zero = int(ir, 0);
+        let first = self.fetch(ir, &mut replay, &buffers, zero);
+        publish(ir, &mut replay, &first, zero);
 
-        let publish = |ir: &mut Rewriter, number: Value, fetched: &[Value]| {
-            let copy = with_constant(ir, &arith::ANDI, number, copies - 1);
-            let duties = buffers.iter().flat_map(|buffer| buffer.duties.iter().map(move |duty| (buffer, duty)));
-            for ((buffer, &[place, iteration]), &value) in duties.zip(fetched) {
-                let index = buffer.index(ir, [place, iteration, copy]);
-                store(ir, buffer.array, index, value);
-            }
-            barrier(ir);
-            copy
-        };
-        let consumer = Consumer { pipeline: self, buffers: &buffers, points, consumes };
-        let last = (reduction.count - 1) / self.chunk;
+        let (consumer, last) =
+            (Consumer { pipeline: self, buffers: &buffers, points, consumes }, (reduction.count - 1) / self.chunk);
         let state = repeat_rolled(ir, last, &state, |ir, number, state| {
-            let (copy, next) = (publish(ir, number, &state[results..]), plus(ir, number, 1));
-            let fetched = self.fetch(ir, &mut replay.clone(), &buffers, next);
-            let carried = consumer.run(ir, &replay, [number, copy], (self.chunk, self.unroll), &state[..results]);
+            let (mut replay, next) = (replay.clone(), plus(ir, number, 1));
+            let [copy, next_copy] = [number, next].map(|it| with_constant(ir, &arith::ANDI, it, copies - 1));
+            let fetched = self.fetch(ir, &mut replay, &buffers, next);
+            let state = consumer.run(ir, &replay, [number, copy], (self.chunk, self.unroll), state);
             if copies == 1 {
                 barrier(ir);
             }
-            [carried, fetched].concat()
+            publish(ir, &mut replay, &fetched, next_copy);
+            state
         });
-        let number = int(ir, last);
-        let copy = publish(ir, number, &state[results..]);
+        let chunk = [last, last % copies].map(|it| int(ir, it));
         // A second copy of a long body would double the time to compile.
         let unroll = if points.len() > 1 && last > 0 { 1 } else { self.unroll };
-        consumer.run(ir, &replay, [number, copy], (reduction.count - last * self.chunk, unroll), &state[..results])
+        consumer.run(ir, &replay, chunk, (reduction.count - last * self.chunk, unroll), &state)
     }
 
     /// Deals out a chunk so that neighbouring threads load neighbouring elements. Spare threads repeat the others' work.
-    fn duties(&self, ir: &mut Rewriter, staged: &Staged, width: i64, (thread, threads): (Value, i64)) -> Vec<[Value; 2]> {
+    fn duties(
+        &self,
+        ir: &mut Rewriter,
+        staged: &Staged,
+        width: i64,
+        (thread, threads): (Value, i64),
+    ) -> Vec<[Value; 2]> {
         let (total, minor) = (width * self.chunk, if staged.follows_loop { self.chunk } else { width });
         let thread = if total < threads { divide(ir, thread, total)[0] } else { thread };
         let [along, across] = divide(ir, thread, minor);
@@ -124,18 +122,37 @@ impl Pipeline<'_> {
         (0..total).step_by(threads as usize).map(duty).collect()
     }
 
-    /// This thread's share of the chunk with this number. Iterations beyond the loop's end give values that nothing reads.
-    fn fetch(&self, ir: &mut Rewriter, replay: &mut Replay, buffers: &[Buffer], number: Value) -> Vec<Value> {
-        let mut values = vec![];
+    /// Starts the loads for this thread's share of the chunk with this number. Iterations beyond the loop's end give values
+    /// that nothing reads.
+    fn fetch<'b>(
+        &self,
+        ir: &mut Rewriter,
+        replay: &mut Replay,
+        buffers: &'b [Buffer],
+        number: Value,
+    ) -> Vec<Fetched<'b>> {
+        let mut fetched = vec![];
         for buffer in buffers {
-            for &[place, iteration] in &buffer.duties {
+            for &duty @ [place, iteration] in &buffer.duties {
                 let mut point = [None, None, Some(scaled(ir, number, self.chunk, iteration))];
                 buffer.staged.axis.inspect(|&axis| point[axis] = Some(place));
-                values.push(replay.value(ir, buffer.staged.value, point));
+                buffer.staged.loads.iter().for_each(|&load| _ = replay.value(ir, load, point));
+                fetched.push((buffer, duty, point));
             }
         }
-        values
+        fetched
     }
+}
+
+type Fetched<'a> = (&'a Buffer<'a>, [Value; 2], Point);
+
+/// Computes the staged values from their loads, and gives them to the block in one copy of the buffers.
+fn publish(ir: &mut Rewriter, replay: &mut Replay, fetched: &[Fetched], copy: Value) {
+    for &(buffer, [place, iteration], point) in fetched {
+        let (value, index) = (replay.value(ir, buffer.staged.value, point), buffer.index(ir, [place, iteration, copy]));
+        store(ir, buffer.array, index, value);
+    }
+    barrier(ir);
 }
 
 struct Consumer<'a> {

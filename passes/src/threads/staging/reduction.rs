@@ -16,6 +16,8 @@ pub(super) struct Staged {
     pub value: Value,
     pub axis: Option<usize>,
     pub bytes: i64,
+    /// The loads of that iteration that it is computed from.
+    pub loads: Vec<Value>,
     /// Whether its loads lie side by side from one iteration to the next, rather than from one thread to the next.
     pub follows_loop: bool,
 }
@@ -73,7 +75,10 @@ impl Search<'_> {
         }
         let unknown = "it needs a value that cannot be computed ahead, such as one from memory that has been written";
         let bounds = self.replayable.of(&[induction.lower, induction.step]).ok_or(unknown)?;
-        self.replayable.of(scf::inits(module, op)).filter(|_| module.ty(induction.variable) == Type::I64).ok_or(unknown)?;
+        self.replayable
+            .of(scf::inits(module, op))
+            .filter(|_| module.ty(induction.variable) == Type::I64)
+            .ok_or(unknown)?;
 
         let (body, inputs) = (scf::body(module, op), &mut self.replayable.inputs);
         inputs.insert(induction.variable, bounds | ITERATION);
@@ -85,14 +90,19 @@ impl Search<'_> {
         let (mut waiting, mut seen) = (scf::yielded(module, body).to_vec(), FxHashSet::default());
         while let Some(value) = waiting.pop() {
             let inputs = self.replayable.inputs[&value];
-            let Some(producer) = module.producer(value).filter(|_| inputs & ITERATION != 0 && seen.insert(value)) else {
+            let Some(producer) = module.producer(value).filter(|_| inputs & ITERATION != 0 && seen.insert(value))
+            else {
                 continue;
             };
             match bytes_of(module.ty(value)) {
                 Some(bytes) if inputs & MEMORY != 0 && inputs & (X | Y) != X | Y => {
                     let axis = [X, Y].iter().position(|&bit: &Inputs| inputs & bit != 0);
-                    let follows_loop = axis.is_none() || self.follows_loop(module, op, value);
-                    reduction.staged.push(Staged { value, axis, bytes, follows_loop });
+                    let loads = self.loads_behind(module, value);
+                    let mut own = loads.iter().filter(|load| self.replayable.inputs[load] & (X | Y) != 0);
+                    let stride = own.next().and_then(|&load| module.producer(load));
+                    let stride = stride.map(|load| self.strides.of_access(module, load, Along::Loop(op)));
+                    let follows_loop = stride.is_none_or(|stride| stride.is_within(WIDEST as u64));
+                    reduction.staged.push(Staged { value, axis, bytes, loads, follows_loop });
                 }
                 _ if module.is(producer, &kern::LOAD) => return Err("no other thread can do one of its loads".into()),
                 _ => {
@@ -108,20 +118,16 @@ impl Search<'_> {
         Ok(reduction)
     }
 
-    /// Goes by a load that the value comes from, and that differs from thread to thread.
-    fn follows_loop(&self, module: &Module, op: Op, mut value: Value) -> bool {
-        let leads_on = |value: &Value| {
-            let inputs = self.replayable.inputs[value];
-            inputs & (MEMORY | ITERATION) == MEMORY | ITERATION && inputs & (X | Y) != 0
-        };
-        while let Some(producer) = module.producer(value) {
-            if module.is(producer, &kern::LOAD) {
-                return self.strides.of_access(module, producer, Along::Loop(op)).is_within(WIDEST as u64);
+    fn loads_behind(&self, module: &Module, value: Value) -> Vec<Value> {
+        let (mut loads, mut waiting, mut seen) = (vec![], vec![value], FxHashSet::default());
+        while let Some(value) = waiting.pop() {
+            match module.producer(value) {
+                _ if self.replayable.inputs[&value] & ITERATION == 0 || !seen.insert(value) => {}
+                Some(op) if module.is(op, &kern::LOAD) => loads.push(value),
+                op => waiting.extend(op.into_iter().flat_map(|op| free_values(module, op))),
             }
-            let Some(next) = free_values(module, producer).into_iter().find(leads_on) else { break };
-            value = next;
         }
-        true
+        loads
     }
 }
 

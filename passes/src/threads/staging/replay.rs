@@ -32,7 +32,13 @@ pub(super) struct Replayable<'a> {
 }
 
 impl<'a> Replayable<'a> {
-    pub(super) fn new(module: &Module, function: Op, affine: &'a Affine, alias: &'a Alias, axes: usize) -> Replayable<'a> {
+    pub(super) fn new(
+        module: &Module,
+        function: Op,
+        affine: &'a Affine,
+        alias: &'a Alias,
+        axes: usize,
+    ) -> Replayable<'a> {
         let inputs = module.arguments(scf::body(module, function)).iter().map(|&argument| (argument, 0)).collect();
         Replayable { affine, alias, axes, writes: vec![], inputs }
     }

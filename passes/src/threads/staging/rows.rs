@@ -40,7 +40,7 @@ struct Plan {
 
 impl Pass for StageRows {
     fn run(&self, ir: &mut Rewriter, module: Op, cx: &mut Context) -> Result<()> {
-        rearrange(ir, module, cx, ("stage-rows", "threads get no helpers"), &plan, &|ir, function, plan| {
+        rearrange(ir, module, cx, (&scf::FOR, "stage-rows", "threads get no helpers"), &plan, &|ir, function, plan| {
             plan.apply(ir, function);
             format!("{} threads share the work of each {}", plan.threads, plan.rows)
         })
@@ -66,7 +66,7 @@ fn plan(module: &Module, function: Op, block: [i64; 3], cx: &mut Context) -> Res
     loops.extend(reductions.iter().map(|reduction| reduction.op).chain(parallel.iter().copied()));
     let count = |&op: &Op| affine.trip_count(module, op).and_then(|count| count.exact()).unwrap_or(0);
     let shortest = loops.iter().map(count).min().filter(|_| loops.len() <= MOST_LOOPS);
-    let shortest = shortest.ok_or("the kernel has no loop, or too many")?.min(1 << 20) as i64;
+    let shortest = shortest.ok_or("the kernel has too many loops")?.min(1 << 20) as i64;
     if !parallel.is_empty() {
         check_shareable(module, function, &alias, &loops, &parallel)?;
     }
@@ -81,7 +81,8 @@ fn plan(module: &Module, function: Op, block: [i64; 3], cx: &mut Context) -> Res
         false if launch.threads() * 16 < busy => 16,
         false => 32,
     };
-    let blocks = launch.grid_of([rows, 1]).ok_or("its grid would be too large")?.into_iter().fold(1, i64::saturating_mul);
+    let blocks =
+        launch.grid_of([rows, 1]).ok_or("its grid would be too large")?.into_iter().fold(1, i64::saturating_mul);
     let threads = if blocks < busy / 512 && shortest >= 512 { 512 } else { 256 };
     Ok(Plan { launch, reductions, parallel, inputs: search.replayable.inputs, walks_rows, rows, threads })
 }
@@ -137,7 +138,8 @@ fn walks_rows(module: &Module, strides: &Strides, loops: &[Op]) -> Result<bool, 
 impl Plan {
     /// A chunk gives each thread several loads to have in flight, and more where the blocks are few.
     fn pipeline<'a>(&self, reduction: &'a Reduction) -> Pipeline<'a> {
-        let chunk = (self.threads * self.threads / 32 / self.rows).min((reduction.count as u64).next_power_of_two() as i64);
+        let chunk =
+            (self.threads * self.threads / 32 / self.rows).min((reduction.count as u64).next_power_of_two() as i64);
         let mut pipeline = Pipeline { reduction, chunk, unroll: 32, loads_across: false };
         while pipeline.bytes([self.rows, 1]) > MOST_SHARED - (4 << 10) {
             pipeline.chunk /= 2;
@@ -149,7 +151,8 @@ impl Plan {
         let (tile, ops) =
             (Tile { launch: &self.launch, size: [self.rows, 1], threads: self.threads }, original_ops(ir, function));
         let within_loops = |op| ir.ancestors(op).any(|around| self.parallel.contains(&around));
-        let mut writes: Vec<Op> = ir.effects_within(function).iter().filter(|it| it.may_write()).map(|it| it.op).collect();
+        let mut writes: Vec<Op> =
+            ir.effects_within(function).iter().filter(|it| it.may_write()).map(|it| it.op).collect();
         writes.retain(|&op| !within_loops(op));
         let (thread, mut replay) = (read(ir, Coordinate::Thread(0)), Replay::new(&tile, &self.inputs));
         let ([own, helper], is_own) = (divide(ir, thread, self.rows), compare(ir, "slt", thread, self.rows));
@@ -180,7 +183,7 @@ impl Plan {
             ir.move_op(op, Position::End(then));
             [then, otherwise].into_iter().for_each(|block| _ = scf::yield_values(ir, block, &[]));
         }
-        tile.relaunch(ir, function);
+        tile.relaunch(ir, function, None);
     }
 
     /// Works out the loops that give results, and leaves those in shared memory.

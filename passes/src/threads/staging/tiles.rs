@@ -38,7 +38,7 @@ struct Plan {
 
 impl Pass for TileThreads {
     fn run(&self, ir: &mut Rewriter, module: Op, cx: &mut Context) -> Result<()> {
-        rearrange(ir, module, cx, ("tile-threads", "threads are not tiled"), &plan, &|ir, function, plan| {
+        rearrange(ir, module, cx, (&scf::FOR, "tile-threads", "threads are not tiled"), &plan, &|ir, function, plan| {
             plan.apply(ir, function);
             let ([.., x, y], [width, height]) = (plan.shape, size(plan.shape));
             format!("each block does the work of {width} by {height} threads, and each thread that of {x} by {y}")
@@ -61,7 +61,7 @@ fn plan(module: &Module, function: Op, block: [i64; 3], cx: &mut Context) -> Res
     let replayable = Replayable::new(module, function, &affine, &alias, 2);
     let mut search = Search { replayable, affine: &affine, strides: &strides, publishes: false, found: vec![] };
     search.block(module, scf::body(module, function), true);
-    let [found] = <[_; 1]>::try_from(search.found).map_err(|_| "the kernel has no loop, or several")?;
+    let [found] = <[_; 1]>::try_from(search.found).map_err(|_| "the kernel has several loops")?;
     let reduction = found.map_err(|(_, why)| format!("its loop cannot be staged: {why}"))?;
     if !(0..2).all(|axis| reduction.staged.iter().any(|staged| staged.axis == Some(axis))) {
         return Err("its loop does not load both by x and by y".into());
@@ -70,7 +70,8 @@ fn plan(module: &Module, function: Op, block: [i64; 3], cx: &mut Context) -> Res
     if reduction.has_slow_op || reduction.count < FEWEST_ITERATIONS && !is_forced {
         return Err("its loop is short, or waits for arithmetic rather than for loads".into());
     }
-    let carried: i64 = module.results(reduction.op).iter().filter_map(|&it| bytes_of(module.ty(it))).map(|it| it.max(4)).sum();
+    let carried: i64 =
+        module.results(reduction.op).iter().filter_map(|&it| bytes_of(module.ty(it))).map(|it| it.max(4)).sum();
     let fits = |&shape: &[i64; 4]| {
         let [.., x, y] = shape;
         x * y * carried <= MOST_CARRIED
@@ -139,6 +140,7 @@ impl Plan {
             });
             vec![]
         });
-        tile.relaunch(ir, function);
+        // With a second block, a multiprocessor has work during a barrier. More staged values would spill for that.
+        tile.relaunch(ir, function, (self.reduction.staged.len() == 2 && tile.threads == 256).then_some(128));
     }
 }
