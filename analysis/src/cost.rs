@@ -6,8 +6,9 @@ use crate::{CallGraph, Loops, Stride};
 
 /// How often a loop is taken to run.
 const USUAL_TRIP_COUNT: f64 = 32.0;
-/// Stands for an unknown stride, in bytes. It is an odd number of words, so that it suggests no bank conflict.
-const FAR: f64 = 4004.0;
+/// Stands for an unknown stride along each axis, in bytes. Each is an odd number of words, so that it suggests no bank
+/// conflict, and no two lanes of a warp meet by adding them.
+const FAR: [f64; 3] = [4004.0, 4004.0 * 33.0, 4004.0 * 33.0 * 33.0];
 
 /// Roughly how many machine instructions the op and all inside it become.
 pub fn size(module: &Module, op: Op) -> u64 {
@@ -30,7 +31,7 @@ pub fn frequency(loops: &Loops, block: Block) -> f64 {
 pub fn transactions(strides: [Stride; 3], [x, y, z]: [i64; 3], is_shared: bool) -> f64 {
     let address = |lane: i64| {
         let place = [lane % x, lane / x % y, lane / (x * y)];
-        place.iter().zip(strides).map(|(&at, stride)| at as f64 * stride.estimate().unwrap_or(FAR)).sum::<f64>()
+        (0..3).map(|axis| place[axis] as f64 * strides[axis].estimate().unwrap_or(FAR[axis])).sum::<f64>()
     };
     let distinct = |bytes: f64| {
         let mut places: Vec<i64> =

@@ -42,6 +42,8 @@ pub struct Facts {
 impl Facts {
     /// The sum of two such numbers, less one, still fits 32 bits.
     pub const SMALL: i64 = 1 << 30;
+    /// How many threads keep one multiprocessor busy.
+    pub const BUSY_THREADS: i64 = 1536;
 
     /// What the facts say of it, or else what any launch allows.
     pub fn range(&self, quantity: Quantity) -> Range {

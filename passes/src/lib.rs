@@ -80,6 +80,7 @@ pub fn registry() -> PassRegistry {
         Step::of::<loops::PromoteCells>(),
         Step::of::<loops::UnrollLoops>(),
         Step::of::<threads::SwapAxes>(),
+        Step::of::<arithmetic::FlattenChains>(),
         Step::of::<threads::TileThreads>(),
         Step::of::<threads::StageRows>(),
         Step::of::<threads::MergeThreads>(),

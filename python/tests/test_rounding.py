@@ -117,3 +117,14 @@ def test_a_constant_beyond_an_integers_range_converts_as_a_variable_does(dtype, 
 
     found = in_each_variant(convert, np.zeros((1, 4, 5)), np.zeros(1, dtype), 0, monkeypatch=monkeypatch)
     assert found[0, 3].tolist() == [-1, -1, 0, -1, 0]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_min_and_max_skip_a_nan_beside_a_converted_integer(dtype):
+    @cuda.jit
+    def kernel(x, n, out):
+        out[0], out[1] = min(dtype(n), x[0]), max(dtype(n), x[0])
+
+    out = cuda.to_device(np.zeros(2, dtype))
+    kernel[1, 1](cuda.to_device(np.array([np.nan], dtype)), 3, out)
+    assert list(out.copy_to_host()) == [3, 3]

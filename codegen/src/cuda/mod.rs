@@ -238,8 +238,6 @@ fn annotate_functions(unit: &Unit<'_>, options: &Options) -> Result<(), Error> {
             unit.set_flag(function, "convergent");
         }
         unit.set_flag(function, "nounwind");
-        // ptxas turns a chain of tests into predicates, but a warp takes an indexed jump one target at a time.
-        unit.set_option(function, "no-jump-tables", "true");
         keep_branches_apart(unit, function);
         if options.fastmath {
             unit.set_option(function, "denormal-fp-math-f32", "preserve-sign,preserve-sign");

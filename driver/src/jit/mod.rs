@@ -16,5 +16,5 @@ pub use cache::Cache;
 pub use generate::{Failure, Generated, Generator};
 pub use settings::{Role, Settings};
 pub use typed::Typed;
-pub use variants::{Found, Variant, Variants, wait_for_hot_variants};
+pub use variants::{Found, Lap, Variant, Variants, wait_for_hot_variants};
 pub use writes::Write;

@@ -95,6 +95,7 @@ fn speed() -> Vec<Row> {
     vec![
         optional::<loops::HoistInvariants>(Loops),
         optional::<loops::PromoteCells>(Loops),
+        optional::<arithmetic::FlattenChains>(Loops),
         optional::<loops::UnrollLoops>(Loops),
         optional::<memory::ForwardLoads>(Loops),
         optional::<threads::SwapAxes>(Loops),

@@ -18,6 +18,7 @@ impl Pass for NarrowIntegers {
         if Facts::read(ir, function).is_none() {
             return Ok(());
         }
+        narrow_distances(ir, function, cx);
         let (ranges, blocks) = (cx.analysis::<Ranges>(ir, function), ir.reverse_postorder(ir.regions(function)[0]));
         let plan = Plan::new(ir, &ranges, &blocks);
         let ops = blocks.iter().flat_map(|&block| ir.ops(block));
@@ -43,6 +44,26 @@ impl Pass for NarrowIntegers {
             Ok(())
         });
         Ok(())
+    }
+}
+
+/// `abs(a - b)` of two 32-bit integers fits 32 bits as unsigned, though their difference does not.
+fn narrow_distances(ir: &mut Rewriter, function: Op, cx: &mut Context) {
+    let ranges = cx.analysis::<Ranges>(ir, function);
+    let is_distance = |&op: &Op| {
+        let fits = |op, position| ranges.operand(ir, op, position).lies_in(Range::I32);
+        let difference = ir.produced_by(ir.operand(op, 0), &arith::SUBI).filter(|_| ir.ty(ir.result(op)) == Type::I64);
+        difference.is_some_and(|difference| fits(difference, 0) && fits(difference, 1) && !fits(op, 0))
+    };
+    for op in ir.find_all(function, &math::ABSI).into_iter().filter(is_distance).collect::<Vec<_>>() {
+        _ = ir.attempt("narrow-distance", op, |ir| {
+            let difference = ir.producer(ir.operand(op, 0)).ok_or("it is no difference")?;
+            let ends = ir.first_operands::<2>(difference).map(|end| low_half(ir, end));
+            let ends = [&arith::MAXSI, &arith::MINSI].map(|def| ir.create(def, ends));
+            let distance = ir.create(&arith::SUBI, ends);
+            let wide = ir.build(&arith::EXTUI).operands([distance]).result(Type::I64).value();
+            ir.replace(op, [wide])
+        });
     }
 }
 

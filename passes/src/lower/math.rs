@@ -38,9 +38,8 @@ impl Pass for LowerMath {
                 call(ir.at(op), function.expect("the verifier has found it"), &arguments)
             } else if def == &kern::TO_INT {
                 vec![to_int(ir.at(op), op, on_cuda)]
-            } else if let Some(intrinsic) = extremum_intrinsic(def).filter(|_| !on_cuda) {
-                let (operands, ty) = (ir.operands(op).to_vec(), ir.ty(ir.result(op)));
-                vec![ir.at(op).intrinsic_value(intrinsic, &operands, ty)]
+            } else if extremum_intrinsic(def).is_some() && !on_cuda {
+                vec![extremum(ir.at(op), op)]
             } else if def.dialect() == "math" || def == &arith::REMF {
                 vec![lower(ir.at(op), op, on_cuda)?]
             } else {
@@ -65,6 +64,19 @@ fn extremum_intrinsic(def: &OpDef) -> Option<&'static str> {
         "arith.maxnumf" => Some("llvm.maximumnum"),
         _ => None,
     }
+}
+
+/// With AVX-512, LLVM's code for the intrinsic on one number gives a NaN whenever the other operand is known to be none.
+fn extremum(ir: &mut Rewriter, op: Op) -> Value {
+    let ([a, b], is_min, ty) = (ir.first_operands(op), ir.is(op, &arith::MINNUMF), ir.ty(ir.result(op)));
+    let (wins, b_is_nan) = (arith::cmpf(ir, if is_min { "olt" } else { "ogt" }, a, b), arith::cmpf(ir, "uno", b, b));
+    let takes_first = ir.create(&arith::ORI, [wins, b_is_nan]);
+    let chosen = ir.create(&arith::SELECT, [takes_first, a, b]);
+    // Equal numbers differ at most in the sign of zero.
+    let bits = [a, b].map(|it| ir.bits(it, Type::Int(ty.bits().unwrap_or(64))));
+    let joined = ir.create(if is_min { &arith::ORI } else { &arith::ANDI }, bits);
+    let (joined, are_equal) = (ir.number(joined, ty), arith::cmpf(ir, "oeq", a, b));
+    ir.create(&arith::SELECT, [are_equal, joined, chosen])
 }
 
 fn may_approximate(module: &Module, op: Op) -> bool {

@@ -175,7 +175,7 @@ impl Configured {
             let folder = bundle_folder().filter(|_| wants_bundle.swap(false, Relaxed));
             folder.map_or(Ok(()), |folder| pending.write_into(&folder))?;
         }
-        let program = Specialization::for_launch(specialization, (&config, slots, queue))?;
+        let (program, lap) = Specialization::for_launch(specialization, (&config, slots, queue))?;
         assert_eq!(slots.len(), program.info().slots, "the arguments fill the kernel's slots");
         raised::check(py, queue.device(), Waited::NotYet(queue))?;
         let own = specialization.get();
@@ -184,7 +184,8 @@ impl Configured {
         let mut config = program.configure(config);
         config.cooperative |= specialization.get().links_are_cooperative;
         // SAFETY: the slots are of the types that the kernel was compiled for, and `arrays` keeps their memory valid.
-        let launched = unsafe { launch::launch(py, program.kernel(), &config, queue, slots) };
+        let launch = || unsafe { launch::launch(py, program.kernel(), &config, queue, slots) };
+        let launched = lap.map_or_else(launch, |lap| lap.time(launch));
         let is_written = |guest: usize| route.written[given.guests[guest]];
         let Some(watch) = watch else { return launched.and_then(|()| arrays.finish(is_written)) };
         if launched.is_ok() && !program.info().waits && !arrays.will_wait() {

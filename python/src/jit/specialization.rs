@@ -105,20 +105,21 @@ impl Specialization {
         this.get().loaded[device.info().ordinal].get_or_try_init(this.py(), || Self::load(this, device))
     }
 
-    /// The fastest code that is right for one launch.
+    /// The fastest code that is right for one launch, and the lap if that is to be timed.
     #[inline]
-    pub(super) fn for_launch<'s>(
+    pub(super) fn for_launch<'s: 'q, 'q>(
         this: &'s Bound<'_, Self>,
-        launch @ (_, _, queue): (&LaunchConfig, &[u64], &Stream),
-    ) -> PyResult<&'s Program> {
+        launch @ (_, _, queue): (&LaunchConfig, &[u64], &'q Stream),
+    ) -> PyResult<(&'s Program, Option<keelback::jit::Lap<'q>>)> {
         let (py, own, device) = (this.py(), this.get(), queue.device());
         let make = || Chooser::new(py, &own.typed, device);
         if let Some(chooser) = own.choosers[device.info().ordinal].get_or_try_init(py, make)?
             && let Some(variant) = chooser.choose(py, launch, |generated| own.take_note(py, generated))?
         {
-            return Ok(variant.program());
+            let (variant, lap) = chooser.with_trial(variant, launch);
+            return Ok((variant.program(), lap));
         }
-        Ok(&Self::on(this, device)?.program)
+        Ok((&Self::on(this, device)?.program, None))
     }
 
     /// The size of `forall`'s blocks.

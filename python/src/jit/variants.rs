@@ -1,6 +1,6 @@
 //! Choosing among a kernel's variants at a launch.
 
-use keelback::jit::{self, Found, Generated, Typed, Variant, Variants};
+use keelback::jit::{self, Found, Generated, Lap, Typed, Variant, Variants};
 use keelback_runtime::{Device, LaunchConfig, Stream};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
@@ -62,6 +62,15 @@ impl Chooser {
         }
     }
 
+    #[inline]
+    pub(super) fn with_trial<'a: 'q, 'q>(
+        &'a self,
+        found: &'a Variant,
+        launch: (&LaunchConfig, &[u64], &'q Stream),
+    ) -> (&'a Variant, Option<Lap<'q>>) {
+        self.variants.with_trial(found, launch)
+    }
+
     pub(super) fn describe<'py>(&self, py: Python<'py>) -> PyResult<Vec<Bound<'py, PyDict>>> {
         let describe = |variant: &Variant| {
             let (described, program) = (PyDict::new(py), variant.program());
@@ -70,6 +79,8 @@ impl Chooser {
             described.set_item("rearranged", program.info().shape.is_some())?;
             described.set_item("registers", program.kernel().attributes().registers_per_thread)?;
             described.set_item("compile_seconds", variant.compile_time().as_secs_f64())?;
+            described.set_item("time_ratios", variant.time_ratios())?;
+            described.set_item("dropped", variant.is_dropped())?;
             Ok(described)
         };
         self.variants.all().map(describe).collect()

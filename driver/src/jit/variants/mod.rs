@@ -7,6 +7,7 @@
 
 mod background;
 mod observe;
+mod trial;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -17,8 +18,10 @@ use keelback_dialects::kern;
 use keelback_ir::{Diagnostic, Module, Rewriter};
 use keelback_passes::analysis::Facts;
 use keelback_passes::analysis::cost::LoopProfile;
-use keelback_runtime::{Device, LaunchConfig, Target};
+use keelback_runtime::{Device, LaunchConfig, Stream, Target};
 use observe::{Checks, Parameters};
+pub use trial::Lap;
+use trial::Trial;
 
 use super::generate::URGENT;
 use super::{Failure, Generated, Generator, Typed};
@@ -31,8 +34,6 @@ const MOST_VARIANTS: usize = 4;
 const HOT_THREADS: u64 = 1 << 21;
 /// How many threads one counts for, by how deep the kernel's loops nest.
 const LOOP_WEIGHTS: [u64; 3] = [1, 128, 1024];
-/// How many threads keep one multiprocessor busy.
-const BUSY_THREADS: i64 = 1536;
 
 /// What `KEELBACK_SPECIALIZE` asks for, unless it is `0`.
 #[derive(Clone, Copy, PartialEq)]
@@ -94,6 +95,7 @@ pub struct Variant {
     facts: Facts,
     program: Program,
     compile_time: Duration,
+    trial: Trial,
 }
 
 impl Variant {
@@ -108,6 +110,16 @@ impl Variant {
     /// From typed IR to code for the device.
     pub fn compile_time(&self) -> Duration {
         self.compile_time
+    }
+
+    /// For each pair of launches that was timed, this hot variant's time over the first variant's.
+    pub fn time_ratios(&self) -> Vec<f32> {
+        self.trial.ratios()
+    }
+
+    /// Whether it has proved slower than the first variant, and so no longer runs.
+    pub fn is_dropped(&self) -> bool {
+        self.trial.is_lost()
     }
 
     fn local_bytes(&self) -> u32 {
@@ -199,7 +211,25 @@ impl Variants {
 
     #[inline]
     fn matching(&self, config: &LaunchConfig, slots: &[u64]) -> Option<&Variant> {
-        self.all().find(|variant| variant.checks.hold(config, slots))
+        self.all().find(|variant| variant.checks.hold(config, slots) && !variant.is_dropped())
+    }
+
+    /// The variant to launch in place of the one that was found, and the lap if that launch is to be timed.
+    #[inline]
+    pub fn with_trial<'a: 'q, 'q>(
+        &'a self,
+        found: &'a Variant,
+        (config, slots, queue): (&LaunchConfig, &[u64], &'q Stream),
+    ) -> (&'a Variant, Option<Lap<'q>>) {
+        if !found.trial.is_open() {
+            return (found, None);
+        }
+        let mut rough = self.rough.iter().map_while(OnceLock::get);
+        let first = rough.find(|first| first.checks.hold(config, slots) && first.program.fits(config));
+        match first.and_then(|first| Some((first, found.trial.next_lap(queue)?))) {
+            Some((first, lap)) if lap.is_of_first_variant() => (first, Some(lap)),
+            chosen => (found, chosen.map(|(_, lap)| lap)),
+        }
     }
 
     /// The code for a launch. It takes no lock, and for up to 32 arrays allocates nothing.
@@ -225,7 +255,7 @@ impl Variants {
     }
 
     fn busy_threads(&self) -> i64 {
-        BUSY_THREADS * i64::from(self.generator.device.info().multiprocessors)
+        Facts::BUSY_THREADS * i64::from(self.generator.device.info().multiprocessors)
     }
 
     /// Compiles or loads what the launch needs, and gives its variant, or `None` for the general code.
@@ -354,7 +384,8 @@ impl Variants {
     fn load(&self, (facts, generated, compile_time): Compiled) -> keelback_runtime::Result<Variant> {
         let (started, program) = (Instant::now(), self.generator.load(&generated)?);
         let compile_time = compile_time + started.elapsed();
-        Ok(Variant { checks: self.parameters.checks(&facts), facts, program, compile_time })
+        let trial = Trial::new(facts.hot.is_some() && self.mode == Mode::Normal && self.rough[0].get().is_some());
+        Ok(Variant { checks: self.parameters.checks(&facts), facts, program, compile_time, trial })
     }
 }
 

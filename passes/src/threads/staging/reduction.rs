@@ -2,7 +2,7 @@
 
 use keelback_analysis::{Affine, Along, Strides, cost};
 use keelback_dialects::{kern, scf};
-use keelback_ir::{Block, Declined, Module, Op, Type, Value};
+use keelback_ir::{Block, Declined, Meaning, Module, Op, Relation, Type, Value};
 use rustc_hash::FxHashSet;
 
 use super::replay::{CARRIED, ITERATION, Inputs, MEMORY, Replayable, X, Y, free_values};
@@ -94,7 +94,9 @@ impl Search<'_> {
             else {
                 continue;
             };
-            match bytes_of(module.ty(value)) {
+            // In shared memory, a widened integer would take more room and lose its range.
+            let widens = matches!(module.meaning(producer), Some(Meaning::SignExtend | Meaning::ZeroExtend));
+            match bytes_of(module.ty(value)).filter(|_| !widens) {
                 Some(bytes) if inputs & MEMORY != 0 && inputs & (X | Y) != X | Y => {
                     let axis = [X, Y].iter().position(|&bit: &Inputs| inputs & bit != 0);
                     let loads = self.loads_behind(module, value);
@@ -132,7 +134,6 @@ impl Search<'_> {
 }
 
 fn tests_equality(module: &Module, test: Value, depth: u32) -> bool {
-    use keelback_ir::{Meaning, Relation};
     let Some(op) = module.producer(test).filter(|_| depth > 0 && module.ty(test) == Type::I1) else { return false };
     module.meaning(op) == Some(Meaning::Compare) && keelback_dialects::arith::relation(module, op) == Relation::Eq
         || free_values(module, op).into_iter().any(|input| tests_equality(module, input, depth - 1))

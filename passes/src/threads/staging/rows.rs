@@ -72,7 +72,11 @@ fn plan(module: &Module, function: Op, block: [i64; 3], cx: &mut Context) -> Res
     }
 
     let (walks_rows, busy) = (walks_rows(module, &strides, &loops)?, launch.facts.hot.unwrap_or(0));
-    let pays = if walks_rows { shortest >= 64 } else { shortest >= 256 && launch.threads() <= busy / 4 };
+    let pays = if walks_rows {
+        shortest >= if launch.threads() < busy / 2 { 64 } else { 128 }
+    } else {
+        shortest >= 256 && launch.threads() <= busy / 4
+    };
     if !pays && !is_forced(&launch.facts) {
         return Err("its loops are short, or its threads keep memory busy by themselves".into());
     }

@@ -1,4 +1,4 @@
-use keelback_analysis::{Affine, Alias, Coordinate, Strides};
+use keelback_analysis::{Affine, Alias, Coordinate, Facts, Strides};
 use keelback_dialects::{arith, scf};
 use keelback_ir::{Declined, Module, Op, Result, Rewriter, Value};
 use rustc_hash::FxHashMap;
@@ -23,8 +23,10 @@ crate::pass! {
 
 /// Hardware threads along x and y, and how many threads each stands for along x and y; the most efficient first.
 const SHAPES: [[i64; 4]; 4] = [[16, 16, 8, 8], [16, 16, 8, 4], [16, 16, 4, 4], [8, 8, 4, 4]];
+/// How long each of those takes for the same work, and last, how long threads take that are not tiled.
+const TIMES: [f64; 5] = [1.0, 1.2, 1.5, 1.7, 3.5];
 /// The most bytes of results that a hardware thread keeps in registers.
-const MOST_CARRIED: i64 = 256;
+const MOST_CARRIED: i64 = 512;
 /// The most instructions, roughly, that one iteration may come to for all of those.
 const MOST_COST: i64 = 192;
 const FEWEST_ITERATIONS: i64 = 16;
@@ -34,6 +36,7 @@ struct Plan {
     reduction: Reduction,
     inputs: FxHashMap<Value, Inputs>,
     shape: [i64; 4],
+    registers: Option<i64>,
 }
 
 impl Pass for TileThreads {
@@ -79,15 +82,25 @@ fn plan(module: &Module, function: Op, block: [i64; 3], cx: &mut Context) -> Res
             && pipeline(&reduction, shape).bytes(size(shape)) <= MOST_SHARED
             && size(shape)[0] * shape[1] * carried <= MOST_SHARED
     };
-    // Each multiprocessor needs a block or two, and tiles that hang over the grid's edge are work for nothing.
-    let pays = |&shape: &[i64; 4]| {
-        let Some(grid) = launch.grid_of(size(shape)) else { return false };
-        let (blocks, [width, height]) = (grid.iter().map(|&it| it as f64).product::<f64>(), size(shape));
-        let is_snug = blocks * (width * height) as f64 <= 1.3 * launch.threads() as f64;
-        is_snug && blocks * 1024.0 >= launch.facts.hot.unwrap_or(0) as f64 || is_forced && shape == SHAPES[3]
+    // The busiest multiprocessor decides. With one block it idles at barriers, and a tile may hang over the grid's edge.
+    let processors = (launch.facts.hot.unwrap_or(0) as f64 / Facts::BUSY_THREADS as f64).max(1.0);
+    let time = |(shape, time): ([i64; 4], f64)| {
+        let blocks = (launch.grid_of(size(shape))?.iter().map(|&it| it as f64).product::<f64>() / processors).ceil();
+        let least_blocks = if is_forced { 0.0 } else { 320.0 / (shape[0] * shape[1]) as f64 };
+        Some((shape, blocks.max(least_blocks) * size(shape).iter().product::<i64>() as f64 * time))
     };
-    let shape = SHAPES.into_iter().filter(fits).find(pays).ok_or("no tile suits both its loop and its grid")?;
-    Ok(Plan { launch, reduction, inputs: search.replayable.inputs, shape })
+    let best = SHAPES
+        .into_iter()
+        .zip(TIMES)
+        .filter(|(shape, _)| fits(shape))
+        .filter_map(time)
+        .min_by(|a, b| a.1.total_cmp(&b.1));
+    let pays = |&(_, time): &(_, f64)| is_forced || time < launch.threads() as f64 / processors * TIMES[SHAPES.len()];
+    let (shape, _) = best.filter(pays).ok_or("no tile suits both its loop and its grid")?;
+    // With a second block, a multiprocessor has work during a barrier. More values than these would spill for that.
+    let is_light = reduction.staged.iter().map(|staged| staged.bytes).sum::<i64>() <= 8 && carried == 4;
+    let registers = (is_light && shape == SHAPES[0]).then_some(128);
+    Ok(Plan { launch, reduction, inputs: search.replayable.inputs, shape, registers })
 }
 
 impl Plan {
@@ -140,7 +153,6 @@ impl Plan {
             });
             vec![]
         });
-        // With a second block, a multiprocessor has work during a barrier. More staged values would spill for that.
-        tile.relaunch(ir, function, (self.reduction.staged.len() == 2 && tile.threads == 256).then_some(128));
+        tile.relaunch(ir, function, self.registers);
     }
 }

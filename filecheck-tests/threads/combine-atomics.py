@@ -1,0 +1,47 @@
+# RUN: keelback compile %s --kernel total --emit loops --remarks --facts \
+# RUN:   '{hot = 1000, block.x = 256, block.y = 1, block.z = 1, grid.x = 4096, grid.y = 1, grid.z = 1, arg0.dim0 = 1048576, arg1.dim0 = 256, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=TOTAL
+# RUN: keelback compile %s --kernel bins --emit loops --remarks --facts \
+# RUN:   '{hot = 1000, block.x = 256, block.y = 1, block.z = 1, grid.x = 4096, grid.y = 1, grid.z = 1, arg0.dim0 = 1048576, arg1.dim0 = 256, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=BINS
+# RUN: keelback compile %s --kernel ticket --emit loops --remarks --facts \
+# RUN:   '{hot = 1000, block.x = 256, block.y = 1, block.z = 1, grid.x = 4096, grid.y = 1, grid.z = 1, arg0.dim0 = 1048576, arg1.dim0 = 256, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=TICKET
+# RUN: keelback compile %s --kernel mixed --emit loops --remarks --facts \
+# RUN:   '{hot = 1000, block.x = 256, block.y = 1, block.z = 1, grid.x = 4096, grid.y = 1, grid.z = 1, arg0.dim0 = 1048576, arg1.dim0 = 256, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=MIXED
+from keelback import cuda
+
+VECTORS = "void(uint8[::1], int32[::1])"
+
+
+# TOTAL: atomics are combined within each of
+# TOTAL: scf.for
+# TOTAL-NOT: kern.atomic
+# TOTAL: kern.barrier
+# TOTAL: kern.atomic add %out
+# TOTAL-NOT: kern.atomic
+@cuda.jit(VECTORS)
+def total(x, out):
+    cuda.atomic.add(out, 0, x[cuda.grid(1)])
+
+
+# BINS: kern.global "partial" shared size 1040
+# BINS-NOT: kern.atomic add %out
+# BINS: kern.barrier
+# BINS-NOT: kern.atomic add %out
+# BINS: kern.barrier
+# BINS: kern.atomic add %out
+@cuda.jit(VECTORS)
+def bins(x, out):
+    cuda.atomic.add(out, x[cuda.grid(1)], 1)
+
+
+# TICKET: atomics are not combined, because a thread reads what others have added
+@cuda.jit(VECTORS)
+def ticket(x, out):
+    x[cuda.grid(1)] = cuda.atomic.add(out, 0, 1)
+
+
+# A sum and a maximum of one element do not commute.
+# MIXED: atomics are not combined, because none is a sum
+@cuda.jit(VECTORS)
+def mixed(x, out):
+    cuda.atomic.add(out, x[cuda.grid(1)], 1)
+    cuda.atomic.max(out, 0, 7)
