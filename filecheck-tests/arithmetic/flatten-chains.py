@@ -4,7 +4,17 @@
 # RUN:   '{small = [0]}' 2>&1 | FileCheck %s --check-prefix=LOADS
 # RUN: keelback compile %s --kernel leaves --emit loops --remarks --facts \
 # RUN:   '{small = [0]}' 2>&1 | FileCheck %s --check-prefix=LEAVES
+# RUN: keelback compile %s --kernel again --emit loops --facts '{arg0.dim0 = 1024, apart = [0, 1]}' | FileCheck %s --check-prefix=AGAIN
+# RUN: keelback compile %s --kernel again --emit loops --facts '{arg0.dim0 = 1000, apart = [0, 1]}' | FileCheck %s --check-prefix=BEYOND
 from keelback import cuda
+
+
+# AGAIN-NOT: scf.if
+# BEYOND: scf.if
+@cuda.jit("void(int64[::1], boolean[::1])")
+def again(x, out):
+    i, first = cuda.threadIdx.x, x[0]
+    out[i] = first == 3 or (first == 2 and x[i] == 1)
 
 
 # CODES-NOT: scf.if

@@ -95,9 +95,9 @@ fn speed() -> Vec<Row> {
     vec![
         optional::<loops::HoistInvariants>(Loops),
         optional::<loops::PromoteCells>(Loops),
-        optional::<arithmetic::FlattenChains>(Loops),
         optional::<loops::UnrollLoops>(Loops),
         optional::<memory::ForwardLoads>(Loops),
+        optional::<arithmetic::FlattenChains>(Loops),
         optional::<threads::SwapAxes>(Loops),
         optional::<threads::TileThreads>(Loops),
         optional::<threads::StageRows>(Loops),

@@ -1,17 +1,16 @@
-use keelback_analysis::{Facts, cost};
-use keelback_dialects::{arith, scf};
-use keelback_ir::{Module, Op, Result, Rewriter, Traits};
+use keelback_analysis::{Alias, Facts, Quantity, Range, Ranges, cost, parameter_position};
+use keelback_dialects::{arith, kern, scf};
+use keelback_ir::{Module, Op, Result, Rewriter, Traits, Type};
 
 use crate::transform::with_loop_ops;
 use crate::{Context, Pass};
 
 crate::pass! {
-    /// Makes selects of a chain of `if` and `elif` that only chooses among cheap values. LLVM would make a jump table of it,
-    /// which a warp goes through one target at a time. It runs only with launch facts.
+    /// Makes selects of a chain of `elif`, `and` or `or` that only chooses among cheap values. A warp would go through its
+    /// branches, or the jump table that LLVM makes of them, one at a time. It runs only with launch facts.
     pub struct FlattenChains: "flatten-chains" on Function;
 }
 
-const FEWEST_TESTS: usize = 3;
 /// The most instructions, roughly, for each test.
 const MOST_COST: u64 = 5;
 
@@ -21,12 +20,15 @@ impl Pass for FlattenChains {
             return Ok(());
         }
         with_loop_ops(ir, cx, function, |ir, cx| {
-            let mut waiting: Vec<Op> = ir.ops(scf::body(ir, function)).collect();
+            let (mut waiting, mut chains) = (ir.ops(scf::body(ir, function)).collect::<Vec<Op>>(), vec![]);
             while let Some(op) = waiting.pop() {
-                if !is_chain(ir, op) {
+                if is_chain(ir, op, &mut |load| can_load_ahead(ir, cx, op, load)) {
+                    chains.push(op);
+                } else {
                     waiting.extend(ir.blocks_of(op).flat_map(|block| ir.ops(block)));
-                    continue;
                 }
+            }
+            for op in chains {
                 let flattened = ir.attempt("flatten-chain", op, |ir| {
                     flatten(ir, op);
                     Ok(())
@@ -38,29 +40,57 @@ impl Pass for FlattenChains {
     }
 }
 
-fn is_chain(module: &Module, op: Op) -> bool {
+fn is_chain(module: &Module, op: Op, can_load: &mut dyn FnMut(Op) -> bool) -> bool {
+    let (mut tests, mut loads) = (0, vec![]);
+    if !only_chooses(module, op, &mut tests, &mut loads) {
+        return false;
+    }
     // Without its guard, a loop that has been left would go on counting.
-    let is_guard =
-        || module.parent_op(op).and_then(|around| scf::early_exit(module, around)).is_some_and(|it| it.guard == op);
-    let mut tests = 0;
-    only_chooses(module, op, &mut tests)
-        && !is_guard()
-        && tests >= FEWEST_TESTS
-        && cost::size(module, op) <= MOST_COST * tests as u64
+    let exit = module.parent_op(op).and_then(|around| scf::early_exit(module, around));
+    let fewest = if module.types(module.results(op)) == [Type::I1] && !loads.is_empty() { 2 } else { 3 };
+    exit.is_none_or(|exit| exit.guard != op)
+        && tests >= fewest
+        && cost::size(module, op) <= MOST_COST * tests
+        && loads.into_iter().all(can_load)
 }
 
-/// Also counts the branches.
-fn only_chooses(module: &Module, op: Op, tests: &mut usize) -> bool {
+/// Also counts the branches, and lists the loads.
+fn only_chooses(module: &Module, op: Op, tests: &mut u64, loads: &mut Vec<Op>) -> bool {
     *tests += 1;
     let is_number = |&result| module.ty(result).bits().is_some();
-    let mut is_harmless = |inner: Op| match module.regions(inner) {
+    let is_harmless = |inner: Op| match module.regions(inner) {
+        [] if module.is(inner, &kern::LOAD) => {
+            loads.push(inner);
+            true
+        }
         [] => module.is(inner, &scf::YIELD) || module.has(inner, Traits::PURE),
-        _ => *tests < 64 && only_chooses(module, inner, tests),
+        _ => *tests < 64 && only_chooses(module, inner, tests, loads),
     };
     module.is(op, &scf::IF)
         && !module.results(op).is_empty()
         && module.results(op).iter().all(is_number)
-        && module.blocks_of(op).flat_map(|block| module.ops(block)).all(&mut is_harmless)
+        && module.blocks_of(op).flat_map(|block| module.ops(block)).all(is_harmless)
+}
+
+/// The element must exist and never be written. Where the thread has just read that array, it is likely to be in the cache.
+fn can_load_ahead(module: &Module, cx: &mut Context, chain: Op, load: Op) -> bool {
+    let (array, block) = (module.operand(load, 0), module.block_of(chain));
+    let (Some(position), Some(function)) = (parameter_position(module, array), module.enclosing_function(chain)) else {
+        return false;
+    };
+    let mut earlier = std::iter::successors(module.previous_op(chain), |&op| module.previous_op(op)).take(32);
+    if !earlier.any(|op| module.is(op, &kern::LOAD) && module.operand(op, 0) == array) {
+        return false;
+    }
+    let (ranges, alias) = (cx.analysis::<Ranges>(module, function), cx.analysis::<Alias>(module, function));
+    let is_in_bounds = |(axis, &index): (usize, _)| {
+        let extent = ranges.facts().range(Quantity::Extent(position, axis)).least;
+        extent > 0
+            && !module.is_defined_in(index, chain)
+            && ranges.at(module, index, block).lies_in(Range::new(0, extent - 1))
+    };
+    kern::indices(module, load).iter().enumerate().all(is_in_bounds)
+        && !module.effects_within(function).iter().any(|it| it.may_write() && alias.may_reach(module, it, array))
 }
 
 fn flatten(ir: &mut Rewriter, op: Op) {

@@ -6,7 +6,8 @@ use keelback_ir::{Rewriter, Value};
 use super::reduction::{Reduction, Staged};
 use super::replay::{Point, Replay, free_values};
 use crate::threads::build::{
-    SharedMemory, WIDEST, barrier, divide, int, load, plus, repeat_rolled, scaled, store, when, with_constant,
+    MOST_SHARED, SharedMemory, WIDEST, barrier, divide, int, load, plus, repeat_rolled, scaled, store, when,
+    with_constant,
 };
 
 /// Buffers of up to so many bytes come twice, which saves a barrier for each chunk.
@@ -65,7 +66,9 @@ impl Pipeline<'_> {
         (points, consumes): (&[Point], Value),
     ) -> Vec<Value> {
         let (reduction, tile, mut replay) = (self.reduction, replay.tile, replay.clone());
-        let copies = if self.bytes(tile.size) <= MOST_DOUBLED { 2 } else { 1 };
+        // With a barrier between a load and its use in one block, ptxas would put the load last.
+        let room = if points.len() > 1 { MOST_SHARED / 2 } else { MOST_DOUBLED };
+        let copies = if self.bytes(tile.size) <= room { 2 } else { 1 };
         let buffer = |staged| {
             let (strides, width) = (self.strides(staged, tile.size), staged.axis.map_or(1, |axis| tile.size[axis]));
             let duties = self.duties(ir, staged, width, (thread, tile.threads));

@@ -73,6 +73,9 @@ fn plan(module: &Module, function: Op, block: [i64; 3], cx: &mut Context) -> Res
     if reduction.has_slow_op || reduction.count < FEWEST_ITERATIONS && !is_forced {
         return Err("its loop is short, or waits for arithmetic rather than for loads".into());
     }
+    if reduction.staged.iter().any(|staged| staged.bytes == 1) && !is_forced {
+        return Err("merged threads load its bytes many at a time".into());
+    }
     let carried: i64 =
         module.results(reduction.op).iter().filter_map(|&it| bytes_of(module.ty(it))).map(|it| it.max(4)).sum();
     let fits = |&shape: &[i64; 4]| {
