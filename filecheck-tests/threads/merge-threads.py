@@ -1,4 +1,4 @@
-# RUN: keelback compile %s --kernel product --emit loops --remarks --facts \
+# RUN: keelback compile %s --kernel product --disable-pass tile-threads --emit loops --remarks --facts \
 # RUN:   '{hot = 1000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=PRODUCT
 # RUN: keelback compile %s --kernel product --emit loops --remarks --facts \
 # RUN:   '{hot = 1000000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=FEW

@@ -54,7 +54,7 @@ fn is_chain(module: &Module, op: Op, can_load: &mut dyn FnMut(Op) -> bool) -> bo
         && loads.into_iter().all(can_load)
 }
 
-/// Also counts the branches, and lists the loads.
+/// Also counts the branches and selects, and lists the loads.
 fn only_chooses(module: &Module, op: Op, tests: &mut u64, loads: &mut Vec<Op>) -> bool {
     *tests += 1;
     let is_number = |&result| module.ty(result).bits().is_some();
@@ -63,7 +63,10 @@ fn only_chooses(module: &Module, op: Op, tests: &mut u64, loads: &mut Vec<Op>) -
             loads.push(inner);
             true
         }
-        [] => module.is(inner, &scf::YIELD) || module.has(inner, Traits::PURE),
+        [] => {
+            *tests += u64::from(module.is(inner, &arith::SELECT));
+            module.is(inner, &scf::YIELD) || module.has(inner, Traits::PURE)
+        }
         _ => *tests < 64 && only_chooses(module, inner, tests, loads),
     };
     module.is(op, &scf::IF)
