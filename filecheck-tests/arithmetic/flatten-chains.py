@@ -13,7 +13,8 @@ from keelback import cuda
 # BEYOND: scf.if
 @cuda.jit("void(int64[::1], boolean[::1])")
 def again(x, out):
-    i, first = cuda.threadIdx.x, x[0]
+    i = cuda.threadIdx.x
+    first = x[1023 - i]
     out[i] = first == 3 or (first == 2 and x[i] == 1)
 
 

@@ -71,6 +71,8 @@ pub(crate) fn slots(arguments: &[Argument], buffers: &[(u64, usize)]) -> Result<
     Ok(slots)
 }
 
+type Launch<'a> = dyn FnMut(&Kernel, &LaunchConfig, &[u64]) -> Result<()> + 'a;
+
 impl Program {
     /// Copies the buffers to the device, runs the kernel, copies them back, and gives any exception that it raised.
     pub fn run(
@@ -95,7 +97,7 @@ impl Program {
         config: LaunchConfig,
         arguments: &[Argument],
         memories: &[Memory],
-        launch: &mut dyn FnMut(&Kernel, &LaunchConfig, &[u64]) -> Result<()>,
+        launch: &mut Launch,
     ) -> Result<Option<KernelError>> {
         let device = self.kernel.module().device();
         let mut slots = slots(arguments, &Vec::from_iter(memories.iter().map(|it| (it.address(), it.size()))))?;

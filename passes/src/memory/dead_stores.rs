@@ -66,7 +66,7 @@ impl dense::Transfer for Overwritten<'_> {
         for effect in module.effects(op) {
             // A read of another element counts too, as the lanes of a warp may pass values on without a barrier.
             let is_read = |store: &Effect| store.memory.is_none_or(|it| self.alias.may_reach(module, &effect, it));
-            state.retain(|store| !effect.may_synchronize() && !(effect.may_read() && is_read(store)));
+            state.retain(|store| !(effect.may_synchronize() || effect.may_read() && is_read(store)));
             if module.is(op, &kern::STORE) && !self.covers(module, state, &effect) {
                 state.push(effect);
             }

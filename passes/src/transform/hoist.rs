@@ -46,7 +46,7 @@ pub fn hoist_where(
             };
             let always_runs =
                 needs_guard && is_plain && ir.block_of(inner) == first && (!may_not_run || counted(ir, op).is_ok());
-            if !def.has(Traits::PURE) && !(always_runs && ir.effects(inner).into_iter().all(&mut is_unchanged)) {
+            if !(def.has(Traits::PURE) || always_runs && ir.effects(inner).into_iter().all(&mut is_unchanged)) {
                 continue;
             }
             let outcome = ir.attempt("hoist", inner, |ir| {

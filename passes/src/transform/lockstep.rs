@@ -30,7 +30,10 @@ impl Lockstep {
             inside.iter().copied().filter(|&op| is_repeated_by_nature(module, op)).flat_map(|op| module.results(op)),
         );
         while let Some(value) = waiting.pop() {
-            for &used in plan.varying.insert(value).then(|| module.uses(value)).unwrap_or_default() {
+            if !plan.varying.insert(value) {
+                continue;
+            }
+            for &used in module.uses(value) {
                 let (destinations, parent) = (module.destinations(used), module.parent_op(used.op));
                 let ends_region = module.next_op(used.op).is_none() && module.block_of(used.op) != block;
                 match if ends_region { parent } else { Some(used.op) } {

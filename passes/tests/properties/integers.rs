@@ -95,7 +95,10 @@ fn affine_forms_equal_their_integers_and_addresses() {
     assert!(accesses > 500, "only {accesses} accesses ran");
 }
 
-fn by_point(visits: &[Visit]) -> HashMap<(Op, &[(Block, i64)]), &Visit> {
+/// An op, in one iteration of each loop around it.
+type Point<'a> = (Op, &'a [(Block, i64)]);
+
+fn by_point(visits: &[Visit]) -> HashMap<Point<'_>, &Visit> {
     visits.iter().map(|visit| ((visit.op, &visit.iterations[..]), visit)).collect()
 }
 
