@@ -239,8 +239,7 @@ impl Accelerator {
         let flags = CL_MEM_READ_WRITE | if on_host { CL_MEM_ALLOC_HOST_PTR } else { 0 };
         // On a CPU, a kernel that runs a little past its array would write over this process's heap.
         let padded = Some(size + crate::cpu::SLACK_BYTES).filter(|&padded| {
-            self.description.kind == super::DeviceKind::Cpu
-                && padded as u64 <= self.description.largest_buffer_bytes
+            self.description.kind == super::DeviceKind::Cpu && padded as u64 <= self.description.largest_buffer_bytes
         });
         // SAFETY: no host memory is named.
         let buffer = unsafe { memory::create_buffer(queues.context(), flags, padded.unwrap_or(size), null_mut()) }
