@@ -5,11 +5,13 @@
 pub mod analysis;
 pub mod arithmetic;
 pub mod check;
+pub mod checked;
 pub mod generic;
 pub mod loops;
 pub mod lower;
 mod manager;
 pub mod memory;
+mod places;
 pub mod print;
 pub mod threads;
 pub mod transform;
@@ -34,7 +36,7 @@ pub fn registry() -> PassRegistry {
         Step::of::<check::CheckBounds>(),
         Step::of::<check::CheckThreads>(),
         Step::of::<check::CheckUnset>(),
-        Step::of::<check::InsertChecks>(),
+        Step::of::<checked::InsertChecks>(),
         Step::of::<generic::Canonicalize>(),
         Step::of::<generic::Cse>(),
         Step::of::<generic::Dce>(),

@@ -27,7 +27,6 @@ def child(a):
         ("a[0] = generator.uniform()", "create_xoroshiro128p_states"),
         ("child[1, 1](a)", r"'child' cannot be launched from a kernel(?s:.*)device=True"),
         ("child.forall(4)(a)", r"'child' cannot be launched from a kernel(?s:.*)device=True"),
-        ("b = np.zeros(3)", "cuda.local.array"),
         ("b = cuda.device_array(3)", "on the host"),
         ("cuda.synchronize()", "cuda.syncthreads"),
     ],

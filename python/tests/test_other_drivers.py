@@ -65,7 +65,7 @@ def test_a_missing_function_is_an_error(with_driver):
 
 def test_a_toolkits_stub_does_not_hide_the_driver(with_driver, tmp_path):
     subprocess.run(["cc", "-shared", "-xc", "/dev/null", "-o", tmp_path / "libcuda.so"], check=True)
-    assert with_driver("print(cuda.get_current_device().name)") == "b'Stand-in'\n"
+    assert with_driver("print(cuda.get_current_device().name)") == "Stand-in\n"
 
 
 @pytest.mark.parametrize(("version", "capability", "release"), [(13000, 75, 13), (13000, 70, 12), (12080, 90, 12)])

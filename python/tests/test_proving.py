@@ -1,11 +1,13 @@
 """`keelback prove` on patterns that are right and wrong in known ways. It needs Z3."""
 
+import importlib.util
 import os
 import subprocess
 import sys
 
 import pytest
 
+pytestmark = pytest.mark.skipif(not importlib.util.find_spec("z3"), reason="needs the wheel z3-solver")
 KEELBACK = [sys.executable, "-c", "import sys; from keelback._command import main; sys.exit(main())"]
 PATTERN = """from keelback import passes
 

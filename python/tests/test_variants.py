@@ -109,8 +109,8 @@ CASES = [
     (tiles, (3, 5), (16, 16), PRODUCT, True),
     (cube, (4, 4, 4), (4, 4, 8), (numbers(15, 16, 30), numbers(15, 16, 30)), True),
     (fields, 17, 32, (records(530), np.zeros(530, np.complex64)), True),
-    (histogram, 3, 32, (numbers(5001, dtype=np.int8), np.zeros(32, np.int32)), False),
-    (periodic, 1, 32, (numbers(32, 301), numbers(32)), False),
+    (histogram, 3, 32, (numbers(5001, dtype=np.int8), np.zeros(32, np.int32)), True),
+    (periodic, 1, 32, (numbers(32, 301), numbers(32)), True),
     (segments, 1, 64, (np.cumsum(np.arange(65), dtype=np.int32) - 40, numbers(2100), numbers(64)), False),
     (count_threads, (2, 18), (8, 4), (numbers(300), np.zeros((72, 16), np.int64), np.zeros(1, np.int32)), True),
 ]

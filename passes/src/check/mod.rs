@@ -2,12 +2,10 @@
 
 mod bounds;
 mod global;
-mod insert;
 mod threads;
 mod unset;
 
 pub use bounds::CheckBounds;
-pub use insert::InsertChecks;
 use keelback_dialects::{Const, FunctionOptions, arith, cf, kern};
 use keelback_ir::{Block, Module, Op, Rewriter, Type, Value};
 pub use threads::CheckThreads;

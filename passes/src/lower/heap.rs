@@ -4,7 +4,7 @@ use keelback_ir::{Op, Result, Rewriter, Type, Value};
 
 use super::build::Build;
 use super::legal::{definitions, users_loc};
-use crate::memory::carried;
+use crate::places::carried;
 use crate::{Context, Pass};
 
 /// The local memory that the slots of a function share among them, and the least and most that each one gets.

@@ -3,10 +3,10 @@ use keelback_dialects::{ArrayTy, Const, Target, arith, cf, kern};
 use keelback_ir::{Attr, Diagnostic, Module, Op, Result, Rewriter, Traits, Type, Value};
 use rustc_hash::FxHashMap;
 
-use super::places::{is_place, views};
 use crate::arithmetic::{FuseMultiplyAdd, simplify_ranges};
 use crate::generic::{Sccp, tidy};
 use crate::lower::{bytes_asked, users_loc};
+use crate::places::{is_place, views};
 use crate::{Context, Pass, Step};
 
 /// A GPU sets local memory aside for every thread that it could hold, so a larger array is better off on the heap.

@@ -4,8 +4,8 @@ use keelback_analysis::UnderlyingObject;
 use keelback_dialects::{ArrayTy, Layout, Scalar, arith, kern};
 use keelback_ir::{Attr, Block, Module, Op, Rewriter, Type, Value};
 
-use super::places::{Places, views};
 use crate::analysis::Liveness;
+use crate::places::{Places, views};
 
 /// A larger array would not stay in registers, and would take longer to copy than to point at.
 const MOST_ELEMENTS: usize = 32;

@@ -1,12 +1,11 @@
-use keelback_analysis::UnderlyingObject;
 use keelback_dialects::{func, kern};
-use keelback_ir::{Diagnostic, Module, Op, OpDef, Result, Rewriter, Value};
+use keelback_ir::{Diagnostic, Module, Op, Result, Rewriter};
 
 use super::by_value::Family;
-use super::places::{Places, aliases, return_of};
 use super::pool::take_from_pool;
-use crate::analysis::{CallGraph, Liveness};
+use crate::analysis::CallGraph;
 use crate::generic::inline_call;
+use crate::places::{Places, aliases, carried, return_of};
 use crate::{Context, Pass};
 
 /// Calls that multiply at each level would otherwise exhaust memory.
@@ -80,26 +79,4 @@ fn separate_iterations(ir: &mut Rewriter, function: Op, cx: &mut Context) {
         cx.count("pools", 1);
         take_from_pool(ir, function, local, &holders);
     }
-}
-
-/// An op that gives memory, and the places that may still hold what it gave before when it runs again.
-type Carried = (Op, Vec<Value>);
-
-/// The ops of one kind whose memory reaches a block argument.
-pub(crate) fn carried(module: &Module, function: Op, def: &'static OpDef) -> Option<(Liveness, Vec<Carried>)> {
-    let locals = module.find_all(function, def).into_iter();
-    let mut locals: Vec<(Op, Places)> = locals.map(|local| (local, aliases(module, module.result(local)))).collect();
-    locals.retain(|(_, places)| places.iter().any(|&place| module.producer(place).is_none()));
-    if locals.is_empty() {
-        return None;
-    }
-    let liveness = Liveness::new(module, module.regions(function)[0]);
-    let held = |(local, places): (Op, Places)| {
-        let live = liveness.live_after(module, local).into_iter();
-        let older = live.filter(|place| places.contains(place) && *place != module.result(local));
-        let holders: Places = older.map(|place| UnderlyingObject::base(module, place)).collect();
-        (local, holders.into_iter().collect())
-    };
-    let carried = locals.into_iter().map(held).collect();
-    Some((liveness, carried))
 }

@@ -3,7 +3,7 @@ use keelback_dialects::kern;
 use keelback_ir::{Attr, EffectKind, Module, Op, Result, Rewriter, Traits, Value};
 use rustc_hash::FxHashSet;
 
-use super::places::is_place;
+use crate::places::is_place;
 use crate::{Context, Pass};
 
 crate::pass! {

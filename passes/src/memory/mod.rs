@@ -10,7 +10,6 @@ mod gather;
 mod locals;
 mod mark;
 mod overlaps;
-mod places;
 mod pool;
 mod waits;
 
@@ -20,7 +19,6 @@ pub use dead_stores::RemoveDeadStores;
 pub use forward::ForwardLoads;
 pub use gather::GatherLoads;
 pub use locals::SeparateLocals;
-pub(crate) use locals::carried;
 pub use mark::MarkArrays;
 pub use overlaps::ResolveOverlaps;
 pub use waits::FenceWaits;

@@ -6,8 +6,8 @@ use keelback_dialects::{arith, func, kern};
 use keelback_ir::{Block, Definition, Dominance, Module, Op, OpDef, Result, Rewriter, Traits, Type, Value};
 use rustc_hash::FxHashSet;
 
-use super::places::is_place;
 use crate::analysis::{Loop, Loops};
+use crate::places::is_place;
 use crate::{Context, Pass};
 
 /// Room for a few flags, a count of iterations and their tests. A longer loop does work of its own.

@@ -10,7 +10,7 @@ use clap::Args;
 use keelback_codegen::cuda::Arch;
 use keelback_dialects::{Conversion, Cost, FunctionInfo, ParameterKind, Signature, func, kern};
 use keelback_ir::{Diagnostic, Loc, Result};
-use keelback_passes::check::InsertChecks;
+use keelback_passes::checked::InsertChecks;
 use keelback_passes::{Pipeline, Step};
 use keelback_runtime::{Device, JitOptions, LaunchConfig, Target, choose_target, wants_checks};
 

@@ -8,7 +8,7 @@ use keelback_dialects::{FunctionInfo, Resolver, Signature, arith, kern, math};
 use keelback_ir::text::{PrintOptions, print};
 use keelback_ir::{Diagnostic, Module, Result, Rewriter};
 use keelback_passes::analysis::Facts;
-use keelback_passes::check::InsertChecks;
+use keelback_passes::checked::InsertChecks;
 use keelback_passes::threads::AssumeFacts;
 use keelback_passes::{Instrument, Pipeline, Step};
 use keelback_runtime::{Device, JitOptions, Target};

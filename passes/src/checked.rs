@@ -1,7 +1,9 @@
+//! Making a checked kernel of one at any stage, which takes the checks and some passes that prepare for them.
+
 use keelback_dialects::{kern, py};
 use keelback_ir::{Attr, Op, Result, Rewriter};
 
-use super::{CheckBounds, CheckThreads};
+use crate::check::{CheckBounds, CheckThreads};
 use crate::loops::LowerLoops;
 use crate::memory::FenceWaits;
 use crate::{Context, Pass, Pipeline, Step};

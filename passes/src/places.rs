@@ -1,28 +1,29 @@
 //! Following a *place*, which is an array or an address, to where it comes from and where it goes.
 
 use indexmap::IndexSet;
+use keelback_analysis::{Liveness, UnderlyingObject};
 use keelback_dialects::{ArrayTy, func, kern};
-use keelback_ir::{Module, Op, Use, Value};
+use keelback_ir::{Module, Op, OpDef, Use, Value};
 use rustc_hash::FxBuildHasher;
 
-pub(super) type Places = IndexSet<Value, FxBuildHasher>;
+pub(crate) type Places = IndexSet<Value, FxBuildHasher>;
 
-pub(super) fn is_place(module: &Module, value: Value) -> bool {
+pub(crate) fn is_place(module: &Module, value: Value) -> bool {
     module.ty(value) == kern::POINTER || ArrayTy::of(module.ty(value)).is_some()
 }
 
 /// `place`, and the places that ops make of it.
-pub(super) fn views(module: &Module, place: Value) -> Places {
+pub(crate) fn views(module: &Module, place: Value) -> Places {
     follow(module, place, false, &mut vec![])
 }
 
 /// As [`views`], and also by way of block arguments.
-pub(super) fn aliases(module: &Module, place: Value) -> Places {
+pub(crate) fn aliases(module: &Module, place: Value) -> Places {
     follow(module, place, true, &mut vec![])
 }
 
 /// A `func.return` that gives one of the places.
-pub(super) fn return_of(module: &Module, places: &Places) -> Option<Op> {
+pub(crate) fn return_of(module: &Module, places: &Places) -> Option<Op> {
     places.iter().flat_map(|&place| module.users(place)).find(|&op| module.is(op, &func::RETURN))
 }
 
@@ -53,4 +54,26 @@ fn may_give_back(module: &Module, used: Use, open: &mut Vec<Value>) -> bool {
     let is_returned = return_of(module, &follow(module, parameter, true, open)).is_some();
     open.pop();
     is_returned
+}
+
+/// An op that gives memory, and the places that may still hold what it gave before when it runs again.
+type Carried = (Op, Vec<Value>);
+
+/// The ops of one kind whose memory reaches a block argument.
+pub(crate) fn carried(module: &Module, function: Op, def: &'static OpDef) -> Option<(Liveness, Vec<Carried>)> {
+    let locals = module.find_all(function, def).into_iter();
+    let mut locals: Vec<(Op, Places)> = locals.map(|local| (local, aliases(module, module.result(local)))).collect();
+    locals.retain(|(_, places)| places.iter().any(|&place| module.producer(place).is_none()));
+    if locals.is_empty() {
+        return None;
+    }
+    let liveness = Liveness::new(module, module.regions(function)[0]);
+    let held = |(local, places): (Op, Places)| {
+        let live = liveness.live_after(module, local).into_iter();
+        let older = live.filter(|place| places.contains(place) && *place != module.result(local));
+        let holders: Places = older.map(|place| UnderlyingObject::base(module, place)).collect();
+        (local, holders.into_iter().collect())
+    };
+    let carried = locals.into_iter().map(held).collect();
+    Some((liveness, carried))
 }
