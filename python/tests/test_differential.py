@@ -27,6 +27,10 @@ def test_hot_variants_agree_on_inexact_kernels(target):
     compare(f"{target}-general", f"{target}-hot", "--inexact", count=8)
 
 
+def test_a_kernel_that_llvm_optimises_into_ill_typed_code():
+    compare("cpu-unoptimised", "cpu-hot", "--first", "72186", count=1)
+
+
 @pytest.mark.skipif(not importlib.util.find_spec("numba"), reason="Numba is not installed")
 def test_numba_agrees():
     compare("numba-cpu", "cpu", count=9)

@@ -91,14 +91,28 @@ fn optimize<'b>(
     options: &Options,
     observer: &mut dyn Observer,
 ) -> Result<Unit<'b>, Error> {
-    let unit = backend.translate(module, observer)?;
-    for function in unit.definitions() {
-        unit.set_flag(function, "nounwind");
-    }
-    libdevice::describe_declarations(&unit);
-    check::describe_declarations(&unit);
-    unit.optimize(if options.optimize { "always-inline,default<O3>" } else { "always-inline" }, observer)?;
-    Ok(unit)
+    let mut through = |pipeline| -> Result<Unit<'b>, Error> {
+        let unit = backend.translate(module, observer)?;
+        for function in unit.definitions() {
+            unit.set_flag(function, "nounwind");
+        }
+        libdevice::describe_declarations(&unit);
+        check::describe_declarations(&unit);
+        unit.optimize(pipeline, observer)?;
+        Ok(unit)
+    };
+    let optimized = options.optimize.then(|| through("always-inline,default<O3>")).transpose()?;
+    optimized.filter(|unit| !has_ill_typed_address(unit)).map_or_else(|| through("always-inline"), Ok)
+}
+
+/// Very seldom, LLVM 22's optimiser makes one address of a vector of them. Its verifier allows that, and its back end crashes.
+fn has_ill_typed_address(unit: &Unit<'_>) -> bool {
+    let blocks = unit.definitions().flat_map(|function| function.get_basic_blocks());
+    blocks.flat_map(|block| block.get_instructions()).any(|it| {
+        it.get_opcode() == inkwell::values::InstructionOpcode::GetElementPtr
+            && it.get_type().is_pointer_type()
+            && it.get_operand(0).and_then(|base| base.value()).is_some_and(|base| base.is_vector_value())
+    })
 }
 
 fn target_machine(options: &Options) -> Result<TargetMachine, Error> {
