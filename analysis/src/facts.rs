@@ -37,6 +37,8 @@ pub struct Facts {
     pub apart: BTreeSet<usize>,
     /// If the kernel runs long enough to repay the passes that multiply its code: how many threads fill the device.
     pub hot: Option<i64>,
+    /// The option to take at each decision that a pass leaves to measurement, where that is not the usual one.
+    pub choices: BTreeMap<String, String>,
 }
 
 impl Facts {
@@ -44,6 +46,11 @@ impl Facts {
     pub const SMALL: i64 = 1 << 30;
     /// How many threads keep one multiprocessor busy.
     pub const BUSY_THREADS: i64 = 1536;
+
+    #[must_use]
+    pub fn with_choices(self, choices: BTreeMap<String, String>) -> Facts {
+        Facts { choices, ..self }
+    }
 
     /// What the facts say of it, or else what any launch allows.
     pub fn range(&self, quantity: Quantity) -> Range {
@@ -83,7 +90,8 @@ impl Facts {
             Some((quantity, range))
         });
         let hot = attr.get("hot").and_then(Attr::as_int);
-        Some(Facts { ranges: ranges.collect(), small: arguments("small"), apart: arguments("apart"), hot })
+        let choices = attr.get("choices").and_then(choices).unwrap_or_default();
+        Some(Facts { ranges: ranges.collect(), small: arguments("small"), apart: arguments("apart"), hot, choices })
     }
 
     pub fn write(&self, ir: &mut Rewriter, function: Op) {
@@ -104,6 +112,8 @@ impl Facts {
         let mut entries: Vec<(String, Attr)> = self.ranges.iter().map(entry).collect();
         entries.extend([("small".into(), arguments(&self.small)), ("apart".into(), arguments(&self.apart))]);
         entries.extend(self.hot.map(|threads| ("hot".into(), threads.into())));
+        let choices = self.choices.iter().map(|(name, option)| (&**name, Attr::from(&**option)));
+        entries.extend((!self.choices.is_empty()).then(|| ("choices".into(), Attr::dict(choices))));
         entries.sort_by(|a, b| a.0.cmp(&b.0));
         Attr::dict(entries.iter().map(|(name, value)| (&**name, value.clone())))
     }
@@ -124,8 +134,11 @@ impl FromStr for Facts {
         let (Some(Attr::Dict(entries)), Some(facts)) = (&attr, attr.as_ref().and_then(Facts::from_attr)) else {
             return Err("expected a dictionary, such as {arg0.dim0 = [0, 4096], small = [0], apart = [0]}".into());
         };
+        if entries.iter().any(|(name, value)| &**name == "choices" && choices(value).is_none()) {
+            return Err("'choices' must be a dictionary of strings, such as {tile = \"off\"}".into());
+        }
         let is_known = |name: &str| {
-            ["small", "apart", "hot"].contains(&name)
+            ["small", "apart", "hot", "choices"].contains(&name)
                 || Quantity::named(name).is_some_and(|it| facts.ranges.contains_key(&it))
         };
         if let Some((name, _)) = entries.iter().find(|(name, _)| !is_known(name)) {
@@ -139,6 +152,11 @@ impl FromStr for Facts {
         }
         Ok(facts)
     }
+}
+
+fn choices(attr: &Attr) -> Option<BTreeMap<String, String>> {
+    let Attr::Dict(entries) = attr else { return None };
+    entries.iter().map(|(name, option)| Some((name.to_string(), option.as_str()?.to_owned()))).collect()
 }
 
 pub(crate) fn integers(attr: Option<&Attr>) -> Vec<i64> {

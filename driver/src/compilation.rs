@@ -9,7 +9,7 @@ use keelback_ir::text::{PrintOptions, print};
 use keelback_ir::{Diagnostic, Module, Result, verify};
 use keelback_passes::analysis::Facts;
 use keelback_passes::threads::AssumeFacts;
-use keelback_passes::{INTERNAL_ERROR, Instrument, OutsideStep, Pipeline, Services, Step};
+use keelback_passes::{Decision, INTERNAL_ERROR, Instrument, OutsideStep, Pipeline, Services, Step};
 
 use crate::{Compiler, Stage, TargetDef};
 
@@ -61,6 +61,7 @@ pub struct Compilation<'a> {
     resolver: Option<&'a mut dyn Resolver>,
     instruments: Vec<&'a mut dyn Instrument>,
     diagnostics: Vec<Diagnostic>,
+    pub(crate) decisions: Vec<Decision>,
 }
 
 impl<'a> Compilation<'a> {
@@ -78,6 +79,7 @@ impl<'a> Compilation<'a> {
             resolver: None,
             instruments: vec![],
             diagnostics: vec![],
+            decisions: vec![],
         })
     }
 
@@ -153,6 +155,7 @@ impl<'a> Compilation<'a> {
         }
         let outcome = pipeline.run(&mut self.module, &mut services, &mut self.instruments);
         self.diagnostics.extend(services.take_diagnostics());
+        self.decisions.extend(services.take_decisions());
         outcome
     }
 

@@ -19,7 +19,7 @@ pub mod untyped;
 
 pub use generic::{ContextPattern, PatternPass, PatternSet, apply_patterns};
 pub use manager::{
-    Analysis, Anchor, Context, Declared, INTERNAL_ERROR, Instrument, OptionInfo, OutsideStep, Pass, PassInfo,
+    Analysis, Anchor, Context, Decision, Declared, INTERNAL_ERROR, Instrument, OptionInfo, OutsideStep, Pass, PassInfo,
     PassRegistry, PassRun, Pipeline, Services, Step,
 };
 

@@ -288,22 +288,6 @@ def test_a_hot_kernel_is_recompiled_and_rounds_as_before(by_itself):
     assert [variant["rearranged"] for variant in variants(kernel)] == [True, False]
 
 
-@pytest.mark.gpu
-def test_a_hot_variant_is_timed_on_the_launches_that_are_asked_for(by_itself):
-    @cuda.jit
-    def count(total):
-        cuda.atomic.add(total, 0, 1)
-
-    total = cuda.to_device(np.zeros(1, np.int64))
-    for _ in range(20):
-        count[1 << 14, 256](total)
-        cuda.synchronize()
-        _native.wait_for_hot_variants()
-    assert total[0] == 20 << 22
-    assert variants(count)[0]["time_ratios"]
-    assert not variants(count)[1]["time_ratios"]
-
-
 def test_few_threads_with_long_loops_start_hot(by_itself):
     kernel, plain = cuda.jit(matmul), cuda.jit(opt=False)(matmul)
     np.testing.assert_allclose(product(kernel, 128), product(plain, 128), rtol=1e-5)

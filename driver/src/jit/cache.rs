@@ -1,4 +1,4 @@
-//! The disk cache of compiled kernels.
+//! The disk cache of compiled kernels, and of which among them proved fastest.
 //!
 //! An entry is one file, named by its key, that starts with a checksum and appears by a rename. So processes need no
 //! lock, and whatever is damaged reads as missing. Entries are spread over folders that each hold a fixed share of the
@@ -16,7 +16,7 @@ use keelback_codegen::cuda::Component;
 use keelback_ir::text::{PrintOptions, print};
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_128_with_seed};
 
-use crate::{Artifact, Compilation};
+use crate::Compilation;
 
 const MOST_BYTES: u64 = 512 << 20;
 const FOLDERS: u64 = 32;
@@ -92,21 +92,21 @@ impl Cache {
         (self.folder.join(format!("{:02x}", key.0 as u64 % FOLDERS)), format!("{:032x}{ENTRY}", key.0))
     }
 
-    /// `None` if the entry is missing, unreadable, damaged or of another version.
-    pub(super) fn get(&self, key: CacheKey) -> Option<Artifact> {
+    /// `None` if the entry is missing, unreadable or damaged.
+    pub(super) fn get(&self, key: CacheKey) -> Option<Vec<u8>> {
         let (folder, name) = self.place_of(key);
         let (file, mut bytes) = (File::open(folder.join(name)).ok()?, vec![]);
         (&file).take(MOST_BYTES).read_to_end(&mut bytes).ok()?;
         let (_, content) = bytes.split_first_chunk().filter(|(stated, content)| **stated == checksum(key, content))?;
         // The time says when the entry was last used. A read-only cache loses nothing, so it needs none.
         _ = file.set_modified(SystemTime::now());
-        Artifact::from_bytes(content)
+        Some(content.to_vec())
     }
 
-    /// Stores a kernel, and deletes those used longest ago to make room. A failure leaves the cache sound.
-    pub(super) fn put(&self, key: CacheKey, artifact: &Artifact) -> io::Result<()> {
-        let ((folder, name), content) = (self.place_of(key), artifact.to_bytes());
-        let bytes = [&checksum(key, &content)[..], &content].concat();
+    /// Stores an entry, and deletes those used longest ago to make room. A failure leaves the cache sound.
+    pub(super) fn put(&self, key: CacheKey, content: &[u8]) -> io::Result<()> {
+        let (folder, name) = self.place_of(key);
+        let bytes = [&checksum(key, content)[..], content].concat();
         let room = (MOST_BYTES / FOLDERS).checked_sub(bytes.len() as u64).ok_or(io::ErrorKind::FileTooLarge)?;
         // The entries are run as code, so others must not be able to write them.
         DirBuilder::new().recursive(true).mode(0o700).create(&folder)?;

@@ -114,15 +114,13 @@ impl Generator {
     /// Nothing can tell all that a pass in Python depends on. So such passes always run, and the key is of what they make.
     fn key_of(&self, compilation: &mut Compilation<'_>) -> keelback_ir::Result<CacheKey> {
         compilation.advance_past_interpreted()?;
+        Ok(self.with_surroundings(compilation.cache_key()))
+    }
+
+    fn with_surroundings(&self, key: CacheKey) -> CacheKey {
         let outside = self.outside.as_ref().map(|outside| &outside.identity);
         let driver = (self.device.target() == Target::Cuda).then(|| cuda::driver_version().ok());
-        Ok(compilation.cache_key().with((
-            self.device.info().compute_capability,
-            driver,
-            &self.jit,
-            self.links.is_empty(),
-            outside,
-        )))
+        key.with((self.device.info().compute_capability, driver, &self.jit, self.links.is_empty(), outside))
     }
 
     /// `None` if there is no cache.
@@ -131,12 +129,28 @@ impl Generator {
         Some(cache.get(self.key_of(&mut self.resume(module).ok()?).ok()?).is_some())
     }
 
+    /// The cache, and its key for what is measured of a module on this kind of device. No pass runs for it.
+    fn measurements(&self, module: impl FnOnce() -> Module) -> Option<(&Cache, CacheKey)> {
+        let (cache, info) = (self.cache.as_ref()?, self.device.info());
+        let key = self.with_surroundings(self.resume(module()).ok()?.cache_key());
+        Some((cache, key.with(("measurements", &info.name, info.multiprocessors))))
+    }
+
+    pub(super) fn recall(&self, module: impl FnOnce() -> Module) -> Option<String> {
+        let (cache, key) = self.measurements(module)?;
+        String::from_utf8(cache.get(key)?).ok()
+    }
+
+    pub(super) fn remember(&self, module: impl FnOnce() -> Module, measured: &str) {
+        _ = self.measurements(module).map(|(cache, key)| cache.put(key, measured.as_bytes()));
+    }
+
     /// `module` is just past type inference. Any thread may call this.
     pub fn generate(&self, module: Module) -> Result<Generated, Failure> {
         let mut compilation = self.resume(module).map_err(Failure::Compiler)?;
         let key = self.cache.as_ref().map(|_| self.key_of(&mut compilation)).transpose().map_err(Failure::Compiler)?;
         let entry = self.cache.as_ref().zip(key);
-        let cached = entry.and_then(|(cache, key)| cache.get(key));
+        let cached = entry.and_then(|(cache, key)| Artifact::from_bytes(&cache.get(key)?));
         let was_cached = cached.is_some();
         let mut warnings = vec![];
         let artifact = match (cached, &self.outside) {
@@ -157,7 +171,7 @@ impl Generator {
                 self.link(&mut generated)?;
             }
             // A cache that is full or read-only only costs time.
-            _ = cache.put(key, &generated.artifact);
+            _ = cache.put(key, &generated.artifact.to_bytes());
         }
         if !self.links.is_empty() && !self.link_as_lto_ir(&mut compilation, &mut generated)? {
             self.link(&mut generated)?;

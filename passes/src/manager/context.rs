@@ -8,7 +8,7 @@ use keelback_ir::{Diagnostic, Loc, Module, Op, Result, Rewriter, Severity, Trait
 
 use super::analyses::Cache;
 use super::instrument::Instruments;
-use super::{Analysis, Anchor, Pipeline};
+use super::{Analysis, Anchor, Decision, Pipeline};
 
 /// What the passes of one compilation share. Hand it to [`Pipeline::run`].
 pub struct Services<'a> {
@@ -20,6 +20,7 @@ pub struct Services<'a> {
     pub(super) remarks: bool,
     pub(super) disabled: &'a [String],
     pub(super) diagnostics: Vec<Diagnostic>,
+    pub(super) decisions: Vec<Decision>,
 }
 
 impl<'a> Services<'a> {
@@ -34,6 +35,7 @@ impl<'a> Services<'a> {
             remarks: false,
             disabled: &[],
             diagnostics: vec![],
+            decisions: vec![],
         }
     }
 
@@ -76,6 +78,11 @@ impl<'a> Services<'a> {
     pub fn take_diagnostics(&mut self) -> Vec<Diagnostic> {
         std::mem::take(&mut self.diagnostics)
     }
+
+    /// Where passes have had to [choose](Context::choose) since the last call.
+    pub fn take_decisions(&mut self) -> Vec<Decision> {
+        std::mem::take(&mut self.decisions)
+    }
 }
 
 /// A running pass's view of the compilation.
@@ -88,6 +95,7 @@ pub struct Context<'a> {
     pub(super) remarks: bool,
     pub(super) disabled: &'a [String],
     pub(super) diagnostics: &'a mut Vec<Diagnostic>,
+    pub(super) decisions: &'a mut Vec<Decision>,
     pub(super) instruments: &'a dyn Instruments,
     pub(super) analyses: Cache,
     /// How many passes are running.

@@ -46,6 +46,7 @@ impl Services<'_> {
             remarks: self.remarks,
             disabled: self.disabled,
             diagnostics: &mut self.diagnostics,
+            decisions: &mut self.decisions,
             instruments,
             analyses: Default::default(),
             depth: 0,

@@ -124,7 +124,8 @@ impl MergeThreads {
                 break;
             }
         }
-        best.ok_or(why)
+        let best = best.ok_or(why)?;
+        Ok(Choice { factor: cx.choose_or_decline((module, function), "merge", best.factor, [2])?, ..best })
     }
 
     fn saving(&self, kernel: &Kernel, lockstep: &Lockstep, factor: i64) -> Result<f64, Declined> {

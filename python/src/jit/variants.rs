@@ -4,7 +4,7 @@ use keelback::jit::{self, Found, Generated, Lap, Typed, Variant, Variants};
 use keelback_runtime::{Device, LaunchConfig, Stream};
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
-use pyo3::types::PyDict;
+use pyo3::types::{IntoPyDict, PyDict};
 
 use super::generate;
 use crate::errors::{self, OrRaise};
@@ -79,10 +79,17 @@ impl Chooser {
             described.set_item("rearranged", program.info().shape.is_some())?;
             described.set_item("registers", program.kernel().attributes().registers_per_thread)?;
             described.set_item("compile_seconds", variant.compile_time().as_secs_f64())?;
-            described.set_item("time_ratios", variant.time_ratios())?;
+            described.set_item("choices", choices(variant).into_py_dict(py)?)?;
+            let times = variant.launch_times().into_iter().map(|time| time.as_secs_f64());
+            described.set_item("launch_seconds", Vec::from_iter(times))?;
             described.set_item("dropped", variant.is_dropped())?;
             Ok(described)
         };
         self.variants.all().map(describe).collect()
     }
+}
+
+/// The option that each decision came to.
+fn choices(variant: &Variant) -> impl Iterator<Item = (&String, Option<&String>)> {
+    variant.decisions().iter().map(|it| (&it.name, variant.facts().choices.get(&it.name).or(it.options.first())))
 }

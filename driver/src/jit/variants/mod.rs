@@ -3,30 +3,37 @@
 //! The first launch compiles a variant for facts that seldom change: sizes fit 32 bits, arrays do not overlap. A launch
 //! that breaks them gets a variant that promises less, and after a few such the general code. Once a kernel has run
 //! much, another thread compiles a *hot* variant for its exact sizes; no launch waits for that. A large first launch of
-//! a few threads with long loops starts with the hot variant instead.
+//! a few threads with long loops starts with the hot variant instead. Where passes have left decisions to measurement,
+//! a trial then times further candidates on the user's launches.
 
 mod background;
 mod observe;
+mod tournament;
 mod trial;
+mod variant;
+mod workshop;
 
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
 
 pub use background::wait_for_hot_variants;
 use keelback_dialects::kern;
-use keelback_ir::{Diagnostic, Module, Rewriter};
+use keelback_ir::{Diagnostic, Module};
 use keelback_passes::analysis::Facts;
 use keelback_passes::analysis::cost::LoopProfile;
 use keelback_runtime::{Device, LaunchConfig, Stream, Target};
 use observe::{Checks, Parameters};
 pub use trial::Lap;
+use tournament::{Entrant, Standings};
 use trial::Trial;
+pub use variant::Variant;
+use variant::{Compiled, with_facts};
+use workshop::{Parcel, Workshop};
 
 use super::generate::URGENT;
 use super::{Failure, Generated, Generator, Typed};
 use crate::program::Argument;
-use crate::{Options, Program};
+use crate::Options;
 
 /// Of each kind, for one signature and device.
 const MOST_VARIANTS: usize = 4;
@@ -38,7 +45,7 @@ const LOOP_WEIGHTS: [u64; 3] = [1, 128, 1024];
 /// What `KEELBACK_SPECIALIZE` asks for, unless it is `0`.
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
-    /// On CUDA alone.
+    /// On CUDA, or with `measure` on any target.
     Normal,
     /// `first`: on any target, but with no hot variants.
     First,
@@ -52,6 +59,7 @@ impl Mode {
             _ if keelback_runtime::switch("KEELBACK_SPECIALIZE") == Some(false) => None,
             Ok("first") => Some(Mode::First),
             Ok("hot") => Some(Mode::Eager),
+            Ok("measure") => Some(Mode::Normal),
             _ => (device.target() == Target::Cuda).then_some(Mode::Normal),
         };
         // Whoever sizes a cooperative grid asks the general code how many blocks fit.
@@ -89,44 +97,6 @@ pub(crate) fn facts_of(
     Some(facts)
 }
 
-/// The kernel's code for the launches that some facts hold for.
-pub struct Variant {
-    checks: Checks,
-    facts: Facts,
-    program: Program,
-    compile_time: Duration,
-    trial: Trial,
-}
-
-impl Variant {
-    pub fn program(&self) -> &Program {
-        &self.program
-    }
-
-    pub fn facts(&self) -> &Facts {
-        &self.facts
-    }
-
-    /// From typed IR to code for the device.
-    pub fn compile_time(&self) -> Duration {
-        self.compile_time
-    }
-
-    /// For each pair of launches that was timed, this hot variant's time over the first variant's.
-    pub fn time_ratios(&self) -> Vec<f32> {
-        self.trial.ratios()
-    }
-
-    /// Whether it has proved slower than the first variant, and so no longer runs.
-    pub fn is_dropped(&self) -> bool {
-        self.trial.is_lost()
-    }
-
-    fn local_bytes(&self) -> u32 {
-        self.program.kernel().attributes().local_bytes_per_thread
-    }
-}
-
 /// What [`Variants::find`] gives.
 pub enum Found<'a> {
     Variant(&'a Variant),
@@ -136,43 +106,20 @@ pub enum Found<'a> {
     Unknown,
 }
 
-type Compiled = (Facts, Generated, Duration);
-
 /// The variants of one signature on one device.
 pub struct Variants {
     mode: Mode,
-    module: Module,
-    generator: Generator,
+    workshop: Arc<Workshop>,
     /// What launches have waited for, until it is taken.
     generated: Mutex<Vec<Generated>>,
     parameters: Parameters,
     loops: LoopProfile,
-    rough: [OnceLock<Variant>; MOST_VARIANTS],
-    hot: [OnceLock<Variant>; MOST_VARIANTS],
+    rough: [OnceLock<(Checks, Variant)>; MOST_VARIANTS],
+    hot: [OnceLock<Box<Trial>>; MOST_VARIANTS],
     /// How many more threads may run in rough variants before a hot one is compiled.
     fuel: AtomicU64,
     /// The facts of every hot variant that was asked for, kept or not. Locked while variants are added.
     tried: Mutex<Vec<Facts>>,
-    delivery: Arc<Delivery>,
-}
-
-#[derive(Default)]
-struct Delivery {
-    has_come: AtomicBool,
-    compiled: Mutex<Option<Compiled>>,
-    /// Why a pass failed on the other thread, until it is taken.
-    error: Mutex<Option<Diagnostic>>,
-}
-
-impl Delivery {
-    /// A device may refuse a hot variant, but a pass that fails on one has a fault that its author must hear of.
-    fn note(&self, failure: Failure) {
-        if let Failure::Compiler(error) = failure
-            && error.category() == Some(keelback_passes::INTERNAL_ERROR)
-        {
-            *self.error.lock().unwrap_or_else(PoisonError::into_inner) = Some(error);
-        }
-    }
 }
 
 impl Variants {
@@ -184,8 +131,7 @@ impl Variants {
             mode,
             parameters: Parameters::new(&typed.signature),
             loops: LoopProfile::of(module),
-            module: module.clone(),
-            generator,
+            workshop: Workshop::new(module.clone(), generator),
             generated: Mutex::default(),
             rough: Default::default(),
             hot: Default::default(),
@@ -195,23 +141,38 @@ impl Variants {
                 _ => HOT_THREADS,
             }),
             tried: Mutex::default(),
-            delivery: Arc::default(),
         })
     }
 
-    /// Those compiled so far, the hot ones first.
+    /// Those compiled so far: the hot ones, with each shape's best first, and then the others.
     pub fn all(&self) -> impl Iterator<Item = &Variant> {
-        self.hot.iter().map_while(OnceLock::get).chain(self.rough.iter().map_while(OnceLock::get))
+        self.trials().flat_map(Trial::all).chain(self.rough().map(|(_, variant)| variant))
+    }
+
+    #[inline]
+    fn trials(&self) -> impl Iterator<Item = &Trial> {
+        self.hot.iter().map_while(OnceLock::get).map(|trial| &**trial)
+    }
+
+    #[inline]
+    fn rough(&self) -> impl Iterator<Item = &(Checks, Variant)> {
+        self.rough.iter().map_while(OnceLock::get)
     }
 
     /// The variant for a launch among those that are loaded, for when [`Variants::update`] must not use the device.
     pub fn loaded(&self, config: &LaunchConfig, slots: &[u64]) -> Option<&Variant> {
-        self.matching(config, slots).filter(|variant| variant.program.fits(config))
+        self.matching(config, slots).filter(|variant| variant.program().fits(config))
     }
 
     #[inline]
     fn matching(&self, config: &LaunchConfig, slots: &[u64]) -> Option<&Variant> {
-        self.all().find(|variant| variant.checks.hold(config, slots) && !variant.is_dropped())
+        let hot = self.trials().filter(|trial| trial.checks.hold(config, slots)).find_map(Trial::leader);
+        hot.or_else(|| self.matching_rough(config, slots))
+    }
+
+    #[inline]
+    fn matching_rough(&self, config: &LaunchConfig, slots: &[u64]) -> Option<&Variant> {
+        self.rough().find(|(checks, _)| checks.hold(config, slots)).map(|(_, variant)| variant)
     }
 
     /// The variant to launch in place of the one that was found, and the lap if that launch is to be timed.
@@ -221,15 +182,14 @@ impl Variants {
         found: &'a Variant,
         (config, slots, queue): (&LaunchConfig, &[u64], &'q Stream),
     ) -> (&'a Variant, Option<Lap<'q>>) {
-        if !found.trial.is_open() {
-            return (found, None);
-        }
-        let mut rough = self.rough.iter().map_while(OnceLock::get);
-        let first = rough.find(|first| first.checks.hold(config, slots) && first.program.fits(config));
-        match first.and_then(|first| Some((first, found.trial.next_lap(queue)?))) {
-            Some((first, lap)) if lap.is_of_first_variant() => (first, Some(lap)),
-            chosen => (found, chosen.map(|(_, lap)| lap)),
-        }
+        let open = self.trials().enumerate().find(|(_, trial)| trial.is_open() && trial.checks.hold(config, slots));
+        let Some((number, trial)) = open else { return (found, None) };
+        let first = self.matching_rough(config, slots).filter(|first| first.program().fits(config));
+        let order = |errand| {
+            let any = trial.all().next().expect("a trial starts with a candidate");
+            self.workshop.order(number, any.facts().clone(), errand);
+        };
+        trial.next_lap(first, (config, queue), order).map_or((found, None), |(variant, lap)| (variant, Some(lap)))
     }
 
     /// The code for a launch. It takes no lock, and for up to 32 arrays allocates nothing.
@@ -238,15 +198,18 @@ impl Variants {
         let Some(variant) = self.matching(config, slots) else {
             return if self.rough[MOST_VARIANTS - 1].get().is_some() { Found::General } else { Found::Unknown };
         };
-        if variant.facts.hot.is_none() {
+        if self.workshop.has_parcels() {
+            return Found::Unknown;
+        }
+        if is_cold(variant) {
             // Launches on several threads may miss each other's counts, which only delays the hot variant.
             let fuel = self.fuel.load(Ordering::Relaxed).saturating_sub(self.work(config));
-            if fuel == 0 || self.delivery.has_come.load(Ordering::Acquire) {
+            if fuel == 0 {
                 return Found::Unknown;
             }
             self.fuel.store(fuel, Ordering::Relaxed);
         }
-        if variant.program.fits(config) { Found::Variant(variant) } else { Found::General }
+        if variant.program().fits(config) { Found::Variant(variant) } else { Found::General }
     }
 
     fn work(&self, config: &LaunchConfig) -> u64 {
@@ -255,25 +218,32 @@ impl Variants {
     }
 
     fn busy_threads(&self) -> i64 {
-        Facts::BUSY_THREADS * i64::from(self.generator.device.info().multiprocessors)
+        Facts::BUSY_THREADS * i64::from(self.workshop.generator.device.info().multiprocessors)
     }
 
     /// Compiles or loads what the launch needs, and gives its variant, or `None` for the general code.
     #[cold]
     pub fn update(&self, config: &LaunchConfig, slots: &[u64]) -> Result<Option<&Variant>, Failure> {
         let _urgent = URGENT.read();
-        self.generator.device.info().limits.check(config)?;
+        self.workshop.generator.device.info().limits.check(config)?;
         let mut tried = self.tried.lock().unwrap_or_else(PoisonError::into_inner);
-        if self.delivery.has_come.swap(false, Ordering::Acquire) {
-            let compiled = self.delivery.compiled.lock().unwrap_or_else(PoisonError::into_inner).take();
-            // The rough variant goes on serving if the hot one cannot be had.
-            _ = compiled.map(|compiled| self.load(compiled).map(|hot| self.add_hot(hot, config)));
-            self.fuel.store(HOT_THREADS << (3 * tried.len()), Ordering::Relaxed);
+        for parcel in self.workshop.take_parcels() {
+            // What serves now goes on serving if the new variant cannot be had.
+            let load = |compiled: Option<Compiled>| self.load(compiled?).ok();
+            match parcel {
+                Parcel::Leader(standings, compiled) => {
+                    load(compiled).into_iter().for_each(|leader| self.add_hot(leader, standings.clone()));
+                    self.fuel.store(HOT_THREADS << (3 * tried.len()), Ordering::Relaxed);
+                }
+                Parcel::Challenger { trial, place, compiled } => {
+                    let trial = self.trials().nth(trial).expect("a trial asked for it");
+                    trial.deliver(place, load(compiled).inspect(|it| self.drop_if_short_of_registers(it)));
+                }
+            }
         }
-        let is_cold = |variant: &Variant| variant.facts.hot.is_none();
         if self.mode == Mode::Eager && tried.len() < MOST_VARIANTS && self.matching(config, slots).is_none_or(is_cold) {
             let facts = self.hot_facts(&mut tried, config, slots);
-            self.add_hot(self.load(self.compile(facts)?)?, config);
+            self.add_hot(self.load(self.compile(facts)?)?, Standings::default());
         }
         // A few threads with loops may go through a large array.
         let work = self.work(config).max(if self.loops.depth > 0 { self.parameters.most_items(slots) } else { 0 });
@@ -290,14 +260,7 @@ impl Variants {
                 // Its hot variant was not worth keeping, but that of another shape may be.
                 self.fuel.store(HOT_THREADS << (3 * MOST_VARIANTS), Ordering::Relaxed);
             } else if tried.len() < MOST_VARIANTS {
-                let (facts, module) = (self.hot_facts(&mut tried, config, slots), self.module.clone());
-                let (generator, delivery) = (self.generator.clone(), self.delivery.clone());
-                background::spawn(move || {
-                    let compiled = compile(module, facts, |module| generator.generate_for_later(module));
-                    let compiled = compiled.map_err(|failure| delivery.note(failure)).ok();
-                    *delivery.compiled.lock().unwrap_or_else(PoisonError::into_inner) = compiled;
-                    delivery.has_come.store(true, Ordering::Release);
-                });
+                self.workshop.order_leader(self.hot_facts(&mut tried, config, slots));
             }
         }
         if self.matching(config, slots).is_none() {
@@ -313,32 +276,34 @@ impl Variants {
         tried: &mut Vec<Facts>,
         launch @ (config, slots): (&LaunchConfig, &[u64]),
     ) -> Result<(), Failure> {
-        let rough = with_facts(self.module.clone(), &self.parameters.observe_roughly(config, slots));
-        let is_cached = self.generator.is_cached(rough.clone());
+        let rough = with_facts(&self.workshop.module, &self.parameters.observe_roughly(config, slots));
+        let is_cached = self.workshop.generator.is_cached(rough.clone());
         if is_cached == Some(true) {
             return Ok(());
         }
         let facts = self.hot_facts(tried, config, slots);
         self.fuel.store(HOT_THREADS << 3, Ordering::Relaxed);
+        let standings = self.workshop.recall(&facts);
+        let Entrant::Hot(choices) = standings.leader.clone() else { return Ok(()) };
         // The rough variant serves if the hot one cannot be had, and reports any error that is the kernel's.
-        let Ok(hot) = self.compile(facts).map_err(|failure| self.delivery.note(failure)) else { return Ok(()) };
+        let Ok(hot) = self.compile(facts.with_choices(choices)).map_err(|failure| self.workshop.note(failure)) else { return Ok(()) };
         let Ok(hot) = self.load(hot) else { return Ok(()) };
         if hot.local_bytes() > 0 {
             self.add_rough(launch)?;
         } else if is_cached.is_some() {
             // A later process may have other sizes.
-            let generator = self.generator.clone();
+            let generator = self.workshop.generator.clone();
             background::spawn(move || drop(generator.generate_for_later(rough)));
         }
-        self.add_hot(hot, config);
+        self.add_hot(hot, standings);
         Ok(())
     }
 
     fn add_rough(&self, (config, slots): (&LaunchConfig, &[u64])) -> Result<(), Failure> {
         if let Some(free) = self.rough.iter().find(|place| place.get().is_none()) {
-            let earlier = self.rough.iter().map_while(OnceLock::get).map(Variant::facts);
+            let earlier = self.rough().map(|(_, variant)| variant.facts());
             let facts = earlier.fold(self.parameters.observe_roughly(config, slots), observe::join);
-            _ = free.set(self.load(self.compile(facts)?)?);
+            _ = free.set((self.parameters.checks(&facts), self.load(self.compile(facts)?)?));
         }
         Ok(())
     }
@@ -354,20 +319,28 @@ impl Variants {
         facts
     }
 
-    /// One that needs more registers than it can have would be slower, or fail to launch.
-    fn add_hot(&self, variant: Variant, config: &LaunchConfig) {
-        let spills = self.rough[0].get().is_some_and(|rough| variant.local_bytes() > rough.local_bytes());
-        if let Some(free) =
-            self.hot.iter().find(|place| place.get().is_none()).filter(|_| !spills && variant.program.fits(config))
-        {
-            _ = free.set(variant);
+    fn add_hot(&self, leader: Variant, standings: Standings) {
+        self.drop_if_short_of_registers(&leader);
+        if let Some(free) = self.hot.iter().find(|place| place.get().is_none()) {
+            let checks = self.parameters.checks(leader.facts());
+            _ = free.set(Box::new(Trial::new(checks, leader, standings, self.mode == Mode::Normal)));
+        }
+    }
+
+    /// A hot variant that needs more registers than it can have would be slower, or fail to launch.
+    fn drop_if_short_of_registers(&self, variant: &Variant) {
+        let usual = self.rough().map(|(_, first)| first).chain(self.all()).next();
+        let spills = usual.is_some_and(|usual| variant.local_bytes() > usual.local_bytes());
+        let block = variant.facts().block().map(|block| LaunchConfig::new([1; 3], block.map(|size| size as u32)));
+        if spills || block.is_some_and(|config| !variant.program().fits(&config)) {
+            variant.mark_dropped();
         }
     }
 
     /// For a launch that waits.
     fn compile(&self, facts: Facts) -> Result<Compiled, Failure> {
-        let compiled = compile(self.module.clone(), facts, |module| self.generator.generate(module))?;
-        self.generated.lock().unwrap_or_else(PoisonError::into_inner).push(compiled.1.clone());
+        let compiled = Compiled::new(&self.workshop.module, facts, |module| self.workshop.generator.generate(module))?;
+        self.generated.lock().unwrap_or_else(PoisonError::into_inner).push(compiled.generated.clone());
         Ok(compiled)
     }
 
@@ -378,29 +351,14 @@ impl Variants {
 
     /// The error of a pass, if one has cost the kernel a hot variant since the last call.
     pub fn take_hot_error(&self) -> Option<Diagnostic> {
-        self.delivery.error.lock().unwrap_or_else(PoisonError::into_inner).take()
+        self.workshop.take_error()
     }
 
-    fn load(&self, (facts, generated, compile_time): Compiled) -> keelback_runtime::Result<Variant> {
-        let (started, program) = (Instant::now(), self.generator.load(&generated)?);
-        let compile_time = compile_time + started.elapsed();
-        let trial = Trial::new(facts.hot.is_some() && self.mode == Mode::Normal && self.rough[0].get().is_some());
-        Ok(Variant { checks: self.parameters.checks(&facts), facts, program, compile_time, trial })
+    fn load(&self, compiled: Compiled) -> keelback_runtime::Result<Variant> {
+        compiled.load(&self.workshop.generator)
     }
 }
 
-fn with_facts(mut module: Module, facts: &Facts) -> Module {
-    let entry = kern::entry_function(&module).expect("the module has a kernel");
-    facts.write(&mut Rewriter::new(&mut module), entry);
-    module
-}
-
-fn compile(
-    module: Module,
-    facts: Facts,
-    generate: impl FnOnce(Module) -> Result<Generated, Failure>,
-) -> Result<Compiled, Failure> {
-    let started = Instant::now();
-    let generated = generate(with_facts(module, &facts))?;
-    Ok((facts, generated, started.elapsed()))
+fn is_cold(variant: &Variant) -> bool {
+    variant.facts().hot.is_none()
 }

@@ -1,125 +1,192 @@
-//! Finds out whether a hot variant is slower than the first, by timing a few of the user's own launches with events.
+//! The hot variants for one shape, and the events that time a few of the user's own launches to choose among them.
 //!
 //! No kernel runs an extra time, and no launch waits for a result.
 
-use std::sync::atomic::{AtomicU8, Ordering::Relaxed};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::{Mutex, MutexGuard, OnceLock};
 
-use keelback_runtime::{Event, Result, Stream};
+use keelback_runtime::{Event, LaunchConfig, Result, Stream};
 
-/// How often the hot variant runs before a launch is given to the first, which may take many times as long.
-const HEAD_START: u32 = 8;
-/// How many pairs of launches must each find the hot variant slower, as a kernel's time may depend on its data.
-const PAIRS: usize = 3;
-/// The least that counts as slower: as a ratio, and in milliseconds.
-const SLOWER: (f32, f32) = (1.03, 0.003);
+use super::Variant;
+use super::observe::Checks;
+use super::tournament::{Choices, Entrant, MOST_CANDIDATES, Standings, Step, Tournament};
 
-const OPEN: u8 = 0;
-const KEPT: u8 = 1;
-const DROPPED: u8 = 2;
+/// The place of the leader, when that is the first variant.
+const FIRST: usize = MOST_CANDIDATES;
 
 pub(super) struct Trial {
-    verdict: AtomicU8,
-    record: Mutex<Record>,
+    pub(super) checks: Checks,
+    /// In the order in which they were asked for. `None` for one that failed to compile or load.
+    candidates: [OnceLock<Option<Variant>>; MOST_CANDIDATES],
+    leader: AtomicUsize,
+    is_open: AtomicBool,
+    progress: Mutex<Progress>,
 }
 
-#[derive(Default)]
-struct Record {
-    launches: u32,
-    /// The start and end of a launch of the hot variant, and then of one of the first.
-    events: Vec<Event>,
-    /// The hot variant's time over the first's, for each pair.
-    ratios: Vec<f32>,
+struct Progress {
+    tournament: Tournament,
+    /// The start and end of each launch of the heat so far.
+    laps: Vec<[Event; 2]>,
+    /// How many candidates the tournament has been told of.
+    entered: usize,
+    /// Whether the standings have changed since they were last remembered.
+    has_news: bool,
+    /// The device could not time a launch.
+    has_failed: bool,
 }
 
-/// A launch that is being timed. No other launch of the variant is, until this is dropped.
+/// Work for another thread.
+pub(super) enum Errand {
+    /// For [`Trial::deliver`], at this place.
+    Compile(usize, Choices),
+    Remember(Standings),
+}
+
+/// A launch that is being timed. No other launch of the shape is, until this is dropped.
 pub struct Lap<'a> {
-    record: MutexGuard<'a, Record>,
+    progress: MutexGuard<'a, Progress>,
     queue: &'a Stream,
 }
 
 impl Trial {
-    pub(super) fn new(is_open: bool) -> Trial {
-        Trial { verdict: AtomicU8::new(if is_open { OPEN } else { KEPT }), record: Mutex::default() }
+    /// `variant` is the leader of `standings`. Unless `is_open`, nothing challenges it.
+    pub(super) fn new(checks: Checks, variant: Variant, standings: Standings, is_open: bool) -> Trial {
+        let mut tournament = Tournament::new(standings, variant.decisions(), variant.compile_time());
+        if variant.is_dropped() {
+            tournament.replace_leader(Entrant::First);
+        }
+        let progress = Progress { tournament, laps: vec![], entered: 1, has_news: false, has_failed: false };
+        let trial = Trial {
+            checks,
+            candidates: Default::default(),
+            leader: AtomicUsize::new(if variant.is_dropped() { FIRST } else { 0 }),
+            is_open: is_open.into(),
+            progress: progress.into(),
+        };
+        trial.deliver(0, Some(variant));
+        trial
+    }
+
+    /// `None` if that is the first variant.
+    #[inline]
+    pub(super) fn leader(&self) -> Option<&Variant> {
+        self.candidates.get(self.leader.load(Acquire))?.get()?.as_ref()
+    }
+
+    /// From the leader on.
+    pub(super) fn all(&self) -> impl Iterator<Item = &Variant> {
+        let leader = self.leader();
+        let others = self.candidates().filter(move |&it| leader.is_none_or(|leader| !std::ptr::eq(leader, it)));
+        leader.into_iter().chain(others)
+    }
+
+    fn candidates(&self) -> impl Iterator<Item = &Variant> {
+        self.candidates.iter().map_while(OnceLock::get).flatten()
     }
 
     #[inline]
     pub(super) fn is_open(&self) -> bool {
-        self.verdict.load(Relaxed) == OPEN
+        self.is_open.load(Relaxed)
     }
 
-    #[inline]
-    pub(super) fn is_lost(&self) -> bool {
-        self.verdict.load(Relaxed) == DROPPED
+    pub(super) fn deliver(&self, place: usize, candidate: Option<Variant>) {
+        _ = self.candidates[place].set(candidate);
     }
 
-    pub(super) fn ratios(&self) -> Vec<f32> {
-        self.record.try_lock().map(|record| record.ratios.clone()).unwrap_or_default()
-    }
-
-    /// The lap that the next launch is to be, if any. A failure of the device is the launch's own to report.
-    pub(super) fn next_lap<'a>(&'a self, queue: &'a Stream) -> Option<Lap<'a>> {
-        let mut record = self.record.try_lock().ok()?;
-        record.launches = record.launches.saturating_add(1);
-        if record.launches <= HEAD_START || queue.is_capturing().unwrap_or(true) {
-            return None;
+    /// Counts a launch, and gives its variant and lap if it is to be timed. `first` is the first variant that it could use.
+    pub(super) fn next_lap<'a: 'q, 'q>(
+        &'a self,
+        first: Option<&'a Variant>,
+        (config, queue): (&LaunchConfig, &'q Stream),
+        run: impl Fn(Errand),
+    ) -> Option<(&'a Variant, Lap<'q>)> {
+        let mut progress = self.progress.try_lock().ok()?;
+        self.enter_delivered(&mut progress);
+        let step = progress.tournament.next(first.is_some());
+        if progress.has_failed || step == Step::Finish {
+            self.is_open.store(false, Relaxed);
         }
-        if let [hot_start, hot_end, first_start, first_end] = &record.events[..] {
-            if !hot_end.is_done().unwrap_or(true) || !first_end.is_done().unwrap_or(true) {
-                return None;
+        // A later process compiles nothing for a first variant that leads, and so could not go on with the tournament.
+        let standings = progress.tournament.standings();
+        if progress.has_news && (standings.leader != Entrant::First || step == Step::Finish) {
+            run(Errand::Remember(standings.clone()));
+            progress.has_news = false;
+        }
+        match step {
+            Step::Compile(choices) => run(Errand::Compile(progress.entered, choices)),
+            // A graph would keep the challenger and the events.
+            Step::Time if !progress.has_failed && !queue.is_capturing().unwrap_or(true) => {
+                let next = progress.tournament.heat().nth(progress.laps.len()).map(|it| self.variant_of(it, first));
+                if let Some(variant) = next {
+                    return variant.filter(|it| it.program().fits(config)).map(|it| (it, Lap { progress, queue }));
+                }
+                // A failure of the device is the launch's own to report.
+                progress.has_failed = self.collect(&mut progress, first).is_err();
             }
-            let times =
-                hot_start.elapsed_milliseconds(hot_end).ok().zip(first_start.elapsed_milliseconds(first_end).ok());
-            self.verdict.store(times.map_or(KEPT, |(hot, first)| record.judge(hot, first)), Relaxed);
-            record.events.clear();
+            _ => {}
         }
-        self.is_open().then_some(Lap { record, queue })
+        None
     }
-}
 
-impl Record {
-    fn judge(&mut self, hot: f32, first: f32) -> u8 {
-        self.ratios.push(hot / first);
-        match hot > first * SLOWER.0 && hot - first > SLOWER.1 {
-            false => KEPT,
-            true if self.ratios.len() < PAIRS => OPEN,
-            true => DROPPED,
+    fn enter_delivered(&self, progress: &mut Progress) {
+        let Some(delivered) = self.candidates.get(progress.entered).and_then(OnceLock::get) else { return };
+        progress.entered += 1;
+        match delivered.as_ref().filter(|candidate| !candidate.is_dropped()) {
+            Some(candidate) => progress.tournament.enter(candidate.decisions(), candidate.compile_time()),
+            None => {
+                progress.tournament.refuse();
+                progress.has_news = true;
+            }
         }
+    }
+
+    fn place_of(&self, entrant: &Entrant) -> usize {
+        let Entrant::Hot(choices) = entrant else { return FIRST };
+        let is_it = |candidate: &Option<Variant>| candidate.as_ref().is_some_and(|it| it.facts().choices == *choices);
+        self.candidates.iter().map_while(OnceLock::get).position(is_it).unwrap_or(FIRST)
+    }
+
+    fn variant_of<'a>(&'a self, entrant: &Entrant, first: Option<&'a Variant>) -> Option<&'a Variant> {
+        self.candidates.get(self.place_of(entrant)).map_or(first, |place| place.get()?.as_ref())
+    }
+
+    /// Reports the heat's times, if the device has run all of it.
+    fn collect(&self, progress: &mut Progress, first: Option<&Variant>) -> Result<()> {
+        for [_, end] in progress.laps.iter().rev() {
+            if !end.is_done()? {
+                return Ok(());
+            }
+        }
+        let times = progress.laps.drain(..).map(|[start, end]| start.elapsed_milliseconds(&end));
+        let times = times.collect::<Result<Vec<f32>>>()?;
+        for (entrant, &milliseconds) in progress.tournament.heat().zip(&times) {
+            self.variant_of(entrant, first).inspect(|variant| variant.note_time(milliseconds));
+        }
+        if progress.tournament.report(&times) {
+            let Standings { leader, beaten } = progress.tournament.standings();
+            self.leader.store(self.place_of(leader), Release);
+            let is_beaten = |variant: &&Variant| beaten.contains(&Entrant::Hot(variant.facts().choices.clone()));
+            self.candidates().filter(is_beaten).for_each(Variant::mark_dropped);
+            progress.has_news = true;
+        }
+        Ok(())
     }
 }
 
 impl Lap<'_> {
-    pub(super) fn is_of_first_variant(&self) -> bool {
-        self.record.events.len() == 2
-    }
-
     /// Puts an event before and after what `launch` puts in the stream.
-    pub fn time<T>(mut self, launch: impl FnOnce() -> T) -> T {
-        let mark = || -> Result<Event> {
-            let event = self.queue.device().create_event(true)?;
-            event.record(self.queue).map(|()| event)
+    pub fn time<T, E>(mut self, launch: impl FnOnce() -> Result<T, E>) -> Result<T, E> {
+        let events = [(); 2].map(|()| self.queue.device().create_event(true));
+        let [Ok(start), Ok(end)] = events else {
+            self.progress.has_failed = true;
+            return launch();
         };
-        let (start, outcome) = (mark(), launch());
-        if let (Ok(start), Ok(end)) = (start, mark()) {
-            self.record.events.extend([start, end]);
+        let (started, launched) = (start.record(self.queue), launch()?);
+        match started.and_then(|()| end.record(self.queue)) {
+            Ok(()) => self.progress.laps.push([start, end]),
+            Err(_) => self.progress.has_failed = true,
         }
-        outcome
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn verdicts(pairs: &[(f32, f32)]) -> Vec<u8> {
-        let mut record = Record::default();
-        pairs.iter().map(|&(hot, first)| record.judge(hot, first)).collect()
-    }
-
-    #[test]
-    fn a_hot_variant_is_dropped_only_if_every_pair_finds_it_slower() {
-        assert_eq!(verdicts(&[(1.4, 1.0), (2.8, 2.0), (0.7, 0.5)]), [OPEN, OPEN, DROPPED]);
-        assert_eq!(verdicts(&[(1.4, 1.0), (1.0, 1.0)]), [OPEN, KEPT]);
-        assert_eq!(verdicts(&[(0.006, 0.004)]), [KEPT]);
+        Ok(launched)
     }
 }

@@ -85,6 +85,8 @@ fn plan(module: &Module, function: Op, block: [i64; 3], cx: &mut Context) -> Res
         false if launch.threads() * 16 < busy => 16,
         false => 32,
     };
+    let others = [8, 16, 32].into_iter().filter(|&it| (walks_rows || it > 8) && launch.grid_of([it, 1]).is_some());
+    let rows = cx.choose_or_decline((module, function), "rows", rows, others)?;
     let blocks =
         launch.grid_of([rows, 1]).ok_or("its grid would be too large")?.into_iter().fold(1, i64::saturating_mul);
     let threads = if blocks < busy / 512 && shortest >= 512 { 512 } else { 256 };

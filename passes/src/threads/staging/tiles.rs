@@ -100,6 +100,8 @@ fn plan(module: &Module, function: Op, block: [i64; 3], cx: &mut Context) -> Res
         .min_by(|a, b| a.1.total_cmp(&b.1));
     let pays = |&(_, time): &(_, f64)| is_forced || time < launch.threads() as f64 / processors * TIMES[SHAPES.len()];
     let (shape, _) = best.filter(pays).ok_or("no tile suits both its loop and its grid")?;
+    let others = SHAPES.into_iter().filter(|shape| fits(shape) && launch.grid_of(size(*shape)).is_some());
+    let shape = cx.choose_or_decline((module, function), "tile", shape, others)?;
     // With a second block, a multiprocessor has work during a barrier. More values than these would spill for that.
     let is_light = reduction.staged.iter().map(|staged| staged.bytes).sum::<i64>() <= 8 && carried == 4;
     let registers = (is_light && shape == SHAPES[0]).then_some(128);
