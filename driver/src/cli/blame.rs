@@ -106,7 +106,8 @@ pub(super) fn run(compiler: &Compiler, console: &Console, arguments: &Arguments,
         tolerance: arguments.tolerance,
         time_limit: arguments.timeout,
         guest: None,
-        with_variants: std::env::var("KEELBACK_SPECIALIZE").is_ok_and(|mode| ["first", "hot", "measure"].contains(&&*mode)),
+        with_variants: std::env::var("KEELBACK_SPECIALIZE")
+            .is_ok_and(|mode| ["first", "hot", "measure"].contains(&&*mode)),
         progress: &progress,
     };
     for target in targets {

@@ -23,8 +23,8 @@ use keelback_passes::analysis::Facts;
 use keelback_passes::analysis::cost::LoopProfile;
 use keelback_runtime::{Device, LaunchConfig, Stream, Target};
 use observe::{Checks, Parameters};
-pub use trial::Lap;
 use tournament::{Entrant, Standings};
+pub use trial::Lap;
 use trial::Trial;
 pub use variant::Variant;
 use variant::{Compiled, with_facts};
@@ -32,8 +32,8 @@ use workshop::{Parcel, Workshop};
 
 use super::generate::URGENT;
 use super::{Failure, Generated, Generator, Typed};
-use crate::program::Argument;
 use crate::Options;
+use crate::program::Argument;
 
 /// Of each kind, for one signature and device.
 const MOST_VARIANTS: usize = 4;
@@ -286,7 +286,9 @@ impl Variants {
         let standings = self.workshop.recall(&facts);
         let Entrant::Hot(choices) = standings.leader.clone() else { return Ok(()) };
         // The rough variant serves if the hot one cannot be had, and reports any error that is the kernel's.
-        let Ok(hot) = self.compile(facts.with_choices(choices)).map_err(|failure| self.workshop.note(failure)) else { return Ok(()) };
+        let Ok(hot) = self.compile(facts.with_choices(choices)).map_err(|failure| self.workshop.note(failure)) else {
+            return Ok(());
+        };
         let Ok(hot) = self.load(hot) else { return Ok(()) };
         if hot.local_bytes() > 0 {
             self.add_rough(launch)?;

@@ -26,7 +26,11 @@ pub(super) struct Workshop {
 pub(super) enum Parcel {
     /// The best that is known for a new shape.
     Leader(Standings, Option<Compiled>),
-    Challenger { trial: usize, place: usize, compiled: Option<Compiled> },
+    Challenger {
+        trial: usize,
+        place: usize,
+        compiled: Option<Compiled>,
+    },
 }
 
 impl Workshop {

@@ -121,7 +121,8 @@ impl Tournament {
     }
 
     fn next_candidate(&mut self) -> Step {
-        let tried = || self.entrants().filter_map(|it| if let Entrant::Hot(choices) = it { Some(choices) } else { None });
+        let tried =
+            || self.entrants().filter_map(|it| if let Entrant::Hot(choices) = it { Some(choices) } else { None });
         let untried = self.neighbours.iter().find(|&choices| tried().all(|other| other != choices));
         let Some(choices) = untried.filter(|_| tried().count() < MOST_CANDIDATES) else { return Step::Finish };
         let Some(milliseconds) = self.leader_milliseconds else {
