@@ -1,4 +1,4 @@
-"""Runs generated kernels in one way, and prints a digest of each: `variant.py NAME exact|inexact SEED...`."""
+"""Runs generated kernels in one way, and prints a digest of each: `variant.py NAME exact|inexact|nests SEED...`."""
 
 import hashlib
 import math
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from keelback._native import random_kernel
+from keelback._native import random_kernel, random_nest
 
 ON_DEVICE = """
 @kernel
@@ -95,14 +95,38 @@ def digest(seed: int, inexact: bool, folder: Path, tools: dict[str, Any]) -> str
     return hashlib.sha256(ints.tobytes() + np.where(np.isnan(floats), np.nan, floats).tobytes()).hexdigest()[:16]
 
 
+def nest_digest(seed: int, folder: Path) -> str:
+    """It ends in `*` if a variant was launched on a grid of its own."""
+    from keelback import cuda
+
+    source, grid, block, launches = random_nest(seed)
+    path, names, digest = folder / f"kernel_{seed}.py", dict[str, Any](), hashlib.sha256()
+    path.write_text(source)
+    exec(compile(source, path, "exec"), names)
+    for buffers, views in launches:
+        dtypes = {number: dtype for dtype, number, *_ in views}
+        on_device = [cuda.to_device(np.frombuffer(it, dtypes[number]).copy()) for number, it in enumerate(buffers)]
+        arrays = [
+            cuda.devicearray.DeviceNDArray(
+                tuple(shape), tuple(strides), dtype, gpu_data=on_device[number].gpu_data.view(offset)
+            )
+            for dtype, number, offset, shape, strides in views
+        ]
+        names["kernel"][tuple(grid), tuple(block)](*arrays)
+        for result in (it.copy_to_host() for it in on_device):
+            digest.update(np.where(result != result, 99, result).tobytes())
+    variants = [variant for code in names["kernel"].overloads.values() for variant in code.variants]
+    return digest.hexdigest()[:16] + "*" * any(variant["rearranged"] for variant in variants)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    inexact = sys.argv[2] == "inexact"
+    inexact, is_nest = sys.argv[2] == "inexact", sys.argv[2] == "nests"
     tools = toolkit(sys.argv[1], inexact)
     with tempfile.TemporaryDirectory() as folder:
         for seed in map(int, sys.argv[3:]):
             try:
-                outcome = digest(seed, inexact, Path(folder), tools)
+                outcome = nest_digest(seed, Path(folder)) if is_nest else digest(seed, inexact, Path(folder), tools)
             except Exception as error:
                 outcome = f"error: {type(error).__name__}: {' '.join(str(error).split())[:200]}"
             print(seed, outcome, flush=True)

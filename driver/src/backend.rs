@@ -125,6 +125,10 @@ fn emit_cpu(module: &Module, options: &Options, stage: Stage, observer: &mut dyn
     selectable::check(module, None)?;
     match stage {
         Stage::LtoIr => return Err(Diagnostic::plain("only the cuda target has the stage 'ltoir'")),
+        Stage::Object if options.quick => {
+            let text = print(module, module.root(), PrintOptions::default().generic(true).numbered());
+            codegen::host::compile(&text, &host, observer)
+        }
         Stage::Object => codegen::host::compile(&export(module), &host, observer),
         _ => codegen::host::compile_to_text(&export(module), &host, codegen_stage(stage), observer).map(Vec::from),
     }

@@ -15,6 +15,7 @@ def compare(*variants, count):
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     assert int(result.stdout.split()[0]) > count / 2
+    return result.stdout
 
 
 def test_pipelines_frontends_and_targets_agree(target):
@@ -25,6 +26,13 @@ def test_hot_variants_agree_on_inexact_kernels(target):
     if target == "opencl":
         pytest.skip("OpenCL has no variants by default")
     compare(f"{target}-general", f"{target}-hot", "--inexact", count=8)
+
+
+def test_hot_variants_agree_on_contractions_row_loops_and_atomics(target):
+    if target == "opencl":
+        pytest.skip("OpenCL has no variants by default")
+    printed = compare(f"{target}-general", f"{target}-hot", "--nests", count=24)
+    assert int(printed.splitlines()[-1].split()[0]) >= 8, "too few were rearranged"
 
 
 def test_a_kernel_that_llvm_optimises_into_ill_typed_code():

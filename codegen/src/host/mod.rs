@@ -14,6 +14,7 @@ pub use jit::LoadedCode;
 
 use crate::llvm::{Backend, Unit};
 use crate::observer::step;
+use crate::spare::{Left, Spare};
 use crate::{DumpStyle, Error, Observer, Stage, mlir};
 
 const CONVERSIONS: [&str; 4] =
@@ -52,9 +53,10 @@ pub fn processor_description() -> String {
 /// Compiles the text of the `mlir` stage to a position-independent object file, which [`LoadedCode`] can load.
 pub fn compile(text: &str, options: &Options, observer: &mut dyn Observer) -> Result<Vec<u8>, Error> {
     mlir::with_session(|session| {
-        let backend = Backend::new(target_machine(options)?);
-        let unit = optimize(&backend, &convert(session, text, observer)?, options, observer)?;
-        step(observer, "emit-object", Stage::Binary, || unit.emit(FileType::Object), |_, _| String::new())
+        with_backend(options, |backend| {
+            let unit = optimize(backend, &convert(session, text, options, observer)?, options, observer)?;
+            step(observer, "emit-object", Stage::Binary, || unit.emit(FileType::Object), |_, _| String::new())
+        })
     })
 }
 
@@ -66,22 +68,24 @@ pub fn compile_to_text(
     observer: &mut dyn Observer,
 ) -> Result<String, Error> {
     mlir::with_session(|session| {
-        let module = convert(session, text, observer)?;
+        let module = convert(session, text, options, observer)?;
         if until <= Stage::Nvvm {
             return Ok(module.print(DumpStyle::default()));
         }
-        let backend = Backend::new(target_machine(options)?);
-        let unit = optimize(&backend, &module, options, observer)?;
-        if until == Stage::Llvm {
-            return Ok(unit.print());
-        }
-        step(observer, "emit-assembly", Stage::Assembly, || unit.emit_assembly(), |assembly, _| assembly.clone())
+        with_backend(options, |backend| {
+            let unit = optimize(backend, &module, options, observer)?;
+            if until == Stage::Llvm {
+                return Ok(unit.print());
+            }
+            step(observer, "emit-assembly", Stage::Assembly, || unit.emit_assembly(), |assembly, _| assembly.clone())
+        })
     })
 }
 
-fn convert<'s>(session: &'s mlir::Session, text: &str, observer: &mut dyn Observer) -> Result<mlir::Module<'s>, Error> {
+fn convert<'s>(session: &'s mlir::Session, text: &str, options: &Options, observer: &mut dyn Observer) -> Result<mlir::Module<'s>, Error> {
     let module = session.parse(text, observer)?;
-    CONVERSIONS.iter().try_for_each(|pass| module.run(pass, Stage::Nvvm, observer))?;
+    let is_idle = |pass: &str| options.quick && pass == "convert-math-to-llvm" && !text.contains("math.");
+    CONVERSIONS.iter().filter(|pass| !is_idle(pass)).try_for_each(|pass| module.run(pass, Stage::Nvvm, observer))?;
     Ok(module)
 }
 
@@ -91,18 +95,19 @@ fn optimize<'b>(
     options: &Options,
     observer: &mut dyn Observer,
 ) -> Result<Unit<'b>, Error> {
-    let mut through = |pipeline| -> Result<Unit<'b>, Error> {
+    let mut through = |pipeline: Option<&str>| -> Result<Unit<'b>, Error> {
         let unit = backend.translate(module, observer)?;
         for function in unit.definitions() {
             unit.set_flag(function, "nounwind");
         }
         libdevice::describe_declarations(&unit);
         check::describe_declarations(&unit);
-        unit.optimize(pipeline, observer)?;
+        pipeline.map_or(Ok(()), |pipeline| unit.optimize(pipeline, observer))?;
         Ok(unit)
     };
-    let optimized = options.optimize.then(|| through("always-inline,default<O3>")).transpose()?;
-    optimized.filter(|unit| !has_ill_typed_address(unit)).map_or_else(|| through("always-inline"), Ok)
+    let optimized = options.optimize.then(|| through(Some("always-inline,default<O3>"))).transpose()?;
+    let least = (!options.quick).then_some("always-inline");
+    optimized.filter(|unit| !has_ill_typed_address(unit)).map_or_else(|| through(least), Ok)
 }
 
 /// Very seldom, LLVM 22's optimiser makes one address of a vector of them. Its verifier allows that, and its back end crashes.
@@ -115,16 +120,30 @@ fn has_ill_typed_address(unit: &Unit<'_>) -> bool {
     })
 }
 
-fn target_machine(options: &Options) -> Result<TargetMachine, Error> {
-    crate::llvm::initialize_targets();
-    let triple = TargetMachine::get_default_triple();
-    let target = Target::from_triple(&triple).map_err(|error| Error::Llvm(error.to_string()))?;
+/// LLVM's description of the processor takes a millisecond to make, so one is kept for each level of optimisation.
+fn with_backend<T>(options: &Options, work: impl FnOnce(&Backend) -> Result<T, Error>) -> Result<T, Error> {
+    type Machines = [Option<TargetMachine>; 3];
+    // SAFETY: a machine has no tie to a thread.
+    static LEFT: Left<Machines> = unsafe { Left::new() };
+    thread_local!(static SPARE: Spare<Machines> = const { Spare::new(&LEFT) });
     // Even unoptimised code is selected in the usual way, so that the same multiplies and adds are fused.
     let level = match options {
         Options { optimize: true, .. } => OptimizationLevel::Default,
         Options { quick: false, .. } => OptimizationLevel::Less,
         _ => OptimizationLevel::None,
     };
+    let mut machines = SPARE.with(Spare::take).unwrap_or_default();
+    let backend = Backend::new(machines[level as usize].take().map_or_else(|| target_machine(level), Ok)?);
+    let result = work(&backend);
+    machines[level as usize] = backend.into_machine();
+    SPARE.with(|spare| spare.put(machines));
+    result
+}
+
+fn target_machine(level: OptimizationLevel) -> Result<TargetMachine, Error> {
+    crate::llvm::initialize_targets();
+    let triple = TargetMachine::get_default_triple();
+    let target = Target::from_triple(&triple).map_err(|error| Error::Llvm(error.to_string()))?;
     let Processor { name, features } = &*PROCESSOR;
     let machine = target.create_target_machine(&triple, name, features, level, RelocMode::PIC, CodeModel::Small);
     machine.ok_or_else(|| Error::Llvm(format!("no back end for {name}")))

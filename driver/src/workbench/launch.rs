@@ -48,6 +48,15 @@ pub(crate) fn leaves(ty: &Ty) -> Vec<Leaf> {
 }
 
 impl Launch {
+    pub fn arguments(&self) -> &[Argument] {
+        &self.arguments
+    }
+
+    /// The memory that the arguments lie in.
+    pub fn buffers(&self) -> &[Vec<u8>] {
+        &self.buffers
+    }
+
     /// What the launcher would promise the kernel's first variant, or its hot one. `None` if the arguments do not fit.
     pub(crate) fn facts(&self, signature: &Signature, is_hot: bool) -> Option<Facts> {
         let leaves: Vec<Leaf> = signature.arguments.iter().flat_map(leaves).collect();

@@ -9,11 +9,14 @@ use keelback_ir::text::{PrintOptions, print};
 use keelback_ir::{Diagnostic, Module, Result, Rewriter};
 use keelback_passes::analysis::Facts;
 use keelback_passes::checked::InsertChecks;
+use keelback_passes::generic::Cse;
+use keelback_passes::lower::LowerCpuContext;
 use keelback_passes::threads::AssumeFacts;
 use keelback_passes::{Instrument, Pipeline, Step};
 use keelback_runtime::{Device, JitOptions, Target};
 
 use super::Inquiry;
+use super::shrink::{merge_raises, share_constants};
 use crate::compilation::INFER_TYPES;
 use crate::compiler::position;
 use crate::program::Program;
@@ -30,6 +33,8 @@ pub(super) enum Twist {
     Checked,
     /// The same, except for races in global memory.
     PartlyChecked,
+    /// The same as `Checked`, but it does not say what the fault is, and compiles in half the time.
+    Screened,
     /// Threads and blocks take each other's places, so that they run in the opposite order.
     Reversed,
     /// The threads of a block take turns at each store, as a warp's do, so that an update may be lost.
@@ -224,7 +229,7 @@ impl<'a> Builder<'a> {
                 round_every_operation(&mut Rewriter::new(&mut partial.module));
                 match trial.twist {
                     Twist::None => {}
-                    Twist::Checked | Twist::PartlyChecked => {
+                    Twist::Checked | Twist::PartlyChecked | Twist::Screened => {
                         partial.module = self.with_checks(partial.module, trial)?
                     }
                     Twist::Reversed => reverse_positions(&mut Rewriter::new(&mut partial.module)),
@@ -244,7 +249,13 @@ impl<'a> Builder<'a> {
             if let Some(instrument) = &mut instrument {
                 compilation = compilation.instrument(&mut **instrument);
             }
-            compilation.run(&Pipeline::from_iter(chosen(range).into_iter().map(|row| row.step)))?;
+            let mut steps = Vec::from_iter(chosen(range).into_iter().map(|row| row.step));
+            if trial.twist == Twist::Screened {
+                // A check works out the address that its access does.
+                let after_arrays = steps.iter().position(|step| step.name() == Step::of::<LowerCpuContext>().name());
+                after_arrays.into_iter().for_each(|at| steps.insert(at, Step::of::<Cse>()));
+            }
+            compilation.run(&Pipeline::from_iter(steps))?;
             partial.module = compilation.into_module();
         }
         Ok(Partial { next: end, ..partial })
@@ -252,16 +263,22 @@ impl<'a> Builder<'a> {
 
     fn with_checks(&self, module: Module, trial: Trial) -> Result<Module> {
         let mut checks = InsertChecks::default();
-        (checks.global, checks.views) = (trial.twist == Twist::Checked, trial.optional_before == 0);
+        (checks.global, checks.views) = (trial.twist != Twist::PartlyChecked, trial.optional_before == 0);
         let options = Options { target: self.cpu.name().to_owned(), verify_each: false, ..Options::default() };
         let mut compilation = self.inquiry.compiler.start(module, &options)?;
         compilation.run(&Pipeline::from_iter([Step::new(checks)]))?;
-        Ok(compilation.into_module())
+        let mut module = compilation.into_module();
+        if trial.twist == Twist::Screened {
+            merge_raises(&mut Rewriter::new(&mut module));
+        }
+        share_constants(&mut Rewriter::new(&mut module));
+        Ok(module)
     }
 
     /// Runs the rest of the trial's rows, and loads the result.
     pub(super) fn finish(&self, partial: Partial, trial: Trial) -> Result<Program> {
-        let module = self.advance(partial, self.rows.len(), trial, None)?.module;
+        let mut module = self.advance(partial, self.rows.len(), trial, None)?.module;
+        share_constants(&mut Rewriter::new(&mut module));
         let options =
             Options { target: self.cpu.name().to_owned(), optimize: trial.llvm, quick: true, ..Options::default() };
         let mut compilation = self.inquiry.compiler.start(module, &options)?;

@@ -3,7 +3,7 @@
 //! The reference is the kernel compiled with the required passes alone. Each trial allows one more optional pass, runs
 //! on the CPU with checks, and is compared with the reference. Within the first pass that differs, trials allow so many rewrites.
 //!
-//! `build` compiles a trial, `case` runs and compares it, `bisect` looks inside a pass, `seed` makes up arguments,
+//! `build` compiles a trial, which `shrink` makes quick to do. `case` runs and compares it, `bisect` looks inside a pass, `seed` makes up arguments,
 //! `overlap` makes them share memory, and `regression` writes a test. `screen` only asks, quickly, whether there is
 //! anything to find.
 
@@ -16,6 +16,7 @@ mod regression;
 mod report;
 mod screen;
 mod seed;
+mod shrink;
 
 use std::time::Duration;
 

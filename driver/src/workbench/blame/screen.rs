@@ -107,7 +107,7 @@ impl Inquiry<'_> {
                 trials.push((lowered, Trial { llvm: screening.optimized == Some(variant), ..Trial::EVERYTHING }));
             }
             if !focus_lowers {
-                trials.insert(0, (typed, Trial { optional_before: 1, llvm: false, twist: Twist::Checked }));
+                trials.insert(0, (typed, Trial { optional_before: 1, llvm: false, twist: Twist::Screened }));
             }
             let is_wanted = screening.focus.is_none_or(|focus| fired.0.contains(focus));
             firings.0.extend(fired.0);

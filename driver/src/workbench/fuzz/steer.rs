@@ -10,6 +10,8 @@ use crate::workbench::RandomKernel;
 const CANDIDATES: u64 = 24;
 /// One kernel in so many is taken as it comes, or the first way to fire that is found would be the only one.
 const UNSTEERED_EVERY: usize = 4;
+/// Some of those are loop nests, which are too rare to be met by chance in a short run.
+const NEST_EVERY: usize = 2 * UNSTEERED_EVERY;
 /// A kernel is judged by so many of its features, the most promising.
 const TELLING_FEATURES: usize = 6;
 /// A feature starts out as if it had been in so many kernels of the usual kind.
@@ -36,6 +38,9 @@ impl Steering {
     }
 
     pub(super) fn choose(&mut self) -> u64 {
+        if self.is_on && self.chosen % NEST_EVERY == NEST_EVERY / 2 {
+            self.next_seed = RandomKernel::next_nest(self.next_seed);
+        }
         let (first, is_steered) = (self.next_seed, self.is_on && !self.chosen.is_multiple_of(UNSTEERED_EVERY));
         self.chosen += 1;
         self.next_seed = first.wrapping_add(if is_steered { CANDIDATES } else { 1 });

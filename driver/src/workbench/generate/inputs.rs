@@ -20,15 +20,34 @@ pub struct Parameter {
     pub shape: Vec<u64>,
     /// Whether any thread may read any of it. The kernel writes only the others.
     pub is_input: bool,
-    is_fortran: bool,
+    pub(super) is_fortran: bool,
     /// Whether its type leaves the strides open.
-    is_strided: bool,
+    pub(super) is_strided: bool,
+    /// Along its fastest axis, how many elements apart its own lie, and how many unused ones follow them.
+    pub(super) step: u64,
+    pub(super) padding: u64,
+    pub(super) values: Values,
     /// The parameter in whose memory it lies, and how many elements in.
-    host: Option<(&'static str, u64)>,
+    pub(super) host: Option<(&'static str, u64)>,
 }
 
-fn parameter(name: &'static str, dtype: &'static str, shape: &[u64], is_input: bool) -> Parameter {
-    Parameter { name, dtype, shape: shape.to_vec(), is_input, is_fortran: false, is_strided: false, host: None }
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Values {
+    Any,
+    Zeros,
+    /// So few are extreme that most long sums have none.
+    Tame,
+    /// Small, whole and positive.
+    Counts,
+}
+
+fn zeros(name: &'static str, dtype: &'static str, shape: &[u64]) -> Parameter {
+    Parameter { values: Values::Zeros, ..parameter(name, dtype, shape, false) }
+}
+
+pub(super) fn parameter(name: &'static str, dtype: &'static str, shape: &[u64], is_input: bool) -> Parameter {
+    let (shape, values) = (shape.to_vec(), Values::Any);
+    Parameter { name, dtype, shape, is_input, is_fortran: false, is_strided: false, step: 1, padding: 0, values, host: None }
 }
 
 fn common(threads: u64, columns: usize) -> Vec<Parameter> {
@@ -41,8 +60,8 @@ fn common(threads: u64, columns: usize) -> Vec<Parameter> {
         parameter("n", "int32", &[], true),
         parameter("x", "float32", &[], true),
         // Each thread has a row, and the last is for atomics.
-        parameter("ints", "int64", &[threads + 1, columns as u64], false),
-        parameter("floats", "float64", &[threads + 1, columns as u64], false),
+        zeros("ints", "int64", &[threads + 1, columns as u64]),
+        zeros("floats", "float64", &[threads + 1, columns as u64]),
     ]
 }
 
@@ -65,7 +84,7 @@ pub(super) fn standalone(random: &mut Rng) -> Vec<Parameter> {
         parameter("counts", "int64", &[16], false),
         parameter("tallies", "int32", &[16], false),
         parameter("marks", "uint32", &[16], false),
-        parameter("sums", "float32", &[4], false),
+        zeros("sums", "float32", &[4]),
     ]);
     for parameter in &mut all {
         (parameter.is_fortran, parameter.is_strided) = (random.u8(..5) == 0, random.u8(..5) == 0);
@@ -90,7 +109,12 @@ impl Parameter {
     }
 
     fn bits(&self) -> u32 {
-        self.dtype.trim_start_matches(char::is_alphabetic).parse().expect("a dtype's name ends in its width")
+        match self.dtype.as_bytes() {
+            [.., b'6', b'4'] => 64,
+            [.., b'3', b'2'] => 32,
+            [.., b'1', b'6'] => 16,
+            _ => 8,
+        }
     }
 
     /// As in a signature.
@@ -101,6 +125,35 @@ impl Parameter {
         };
         *fastest = if self.is_strided { ":" } else { "::1" };
         format!("{}[{}]", self.dtype, axes.join(", "))
+    }
+
+    /// The array in its buffer, and the bytes that this needs.
+    fn view(&self, buffer: usize) -> (ArrayArgument, usize) {
+        let (size, mut extents) = (u64::from(self.bits() / 8), self.shape.clone());
+        let fastest = if self.is_fortran { 0 } else { extents.len() - 1 };
+        extents[fastest] = extents[fastest] * self.step + self.padding;
+        let mut array = ArrayArgument::contiguous(buffer, size, &extents, self.is_fortran);
+        array.strides[fastest] *= self.step as i64;
+        (array.shape, array.offset) = (self.shape.clone(), size * self.host.map_or(0, |(_, shift)| shift));
+        let bytes = array.offset + size * extents.iter().product::<u64>();
+        (array, bytes as usize)
+    }
+
+    fn element(&self, random: &mut Rng, is_extreme: bool) -> u64 {
+        match self.values {
+            Values::Any => self.value(random, is_extreme),
+            Values::Zeros => 0,
+            Values::Tame => {
+                let is_extreme = is_extreme && random.u8(..) == 0;
+                self.value(random, is_extreme)
+            }
+            Values::Counts if self.holds_floats() => self.float_bits(random.u8(1..20).into()),
+            Values::Counts => random.u64(1..20),
+        }
+    }
+
+    fn float_bits(&self, number: f64) -> u64 {
+        if self.bits() == 32 { (number as f32).to_bits().into() } else { number.to_bits() }
     }
 
     /// Small numbers are frequent, so that two values are often equal, or equal to a constant of the kernel's.
@@ -116,14 +169,14 @@ impl Parameter {
         let (unit, special) = (2.0 * random.f64() - 1.0, SPECIAL_FLOATS[random.usize(..SPECIAL_FLOATS.len())]);
         let any_size = unit * 2f64.powi(random.i32(-120..120));
         let number = [f64::from(random.i8(-4..=8)) / 2.0, 10.0 * unit, special, any_size][usize::from(kind)];
-        if bits == 32 { (number as f32).to_bits().into() } else { number.to_bits() }
+        self.float_bits(number)
     }
 }
 
 impl RandomKernel {
     /// Two launches of a standalone kernel that differ only within the arrays: one has moderate values, and one has
     /// extreme ones among them.
-    pub(crate) fn launches(&self, seed: u64) -> [Launch; 2] {
+    pub fn launches(&self, seed: u64) -> [Launch; 2] {
         [false, true].map(|is_extreme| {
             let (mut numbers, mut elements) =
                 (Rng::with_seed(!seed), Rng::with_seed(seed ^ u64::from(is_extreme) << 63));
@@ -137,22 +190,21 @@ impl RandomKernel {
                     arguments.push(Argument::Bits(bits & u64::MAX >> (64 - parameter.bits())));
                     continue;
                 }
-                let (host, shift) = parameter.host.unwrap_or_default();
+                let (host, _) = parameter.host.unwrap_or_default();
                 let shared = self.parameters.iter().zip(&arguments).find_map(|(other, argument)| match argument {
                     Argument::Array(array) if other.name == host => Some(array.buffer),
                     _ => None,
                 });
                 let buffer = shared.unwrap_or(buffers.len());
                 buffers.resize(buffers.len().max(buffer + 1), vec![]);
-                let bytes = (size * (parameter.shape.iter().product::<u64>() + shift)) as usize;
-                if ["ints", "floats", "sums"].contains(&parameter.name) {
+                let (array, bytes) = parameter.view(buffer);
+                if let Values::Zeros = parameter.values {
                     buffers[buffer] = vec![0; bytes];
                 }
                 while buffers[buffer].len() < bytes {
-                    buffers[buffer].extend(&parameter.value(&mut elements, is_extreme).to_le_bytes()[..size as usize]);
+                    buffers[buffer].extend(&parameter.element(&mut elements, is_extreme).to_le_bytes()[..size as usize]);
                 }
-                let array = ArrayArgument::contiguous(buffer, size, &parameter.shape, parameter.is_fortran);
-                arguments.push(Argument::Array(ArrayArgument { offset: shift * size, ..array }));
+                arguments.push(Argument::Array(array));
             }
             Launch { config: LaunchConfig::new(self.grid, self.block), arguments, buffers }
         })

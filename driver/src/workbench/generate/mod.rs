@@ -6,12 +6,13 @@
 //! statements, fewer at a time, and beside them the shapes that optimisations look for.
 //!
 //! `template` fills the holes of a line, with the grammar in `expressions`. `language`, `idioms` and `threads` write
-//! statements, and `inputs` has the parameters and their values.
+//! statements, `nests` writes whole kernels, and `inputs` has the parameters and their values.
 
 mod expressions;
 mod idioms;
 mod inputs;
 mod language;
+mod nests;
 mod template;
 mod threads;
 
@@ -26,6 +27,8 @@ const COLUMNS: usize = 32;
 /// Those of a standalone kernel are also a square of [`SIDE`] rows.
 const THREADS: usize = SIDE * SIDE;
 const SIDE: usize = 16;
+/// One standalone kernel in so many is a [nest](RandomKernel::nest), which takes several times as long to try.
+const NEST_EVERY: u64 = 19;
 
 const WHOLE: &str = "\n@device\ndef whole(x):\n    return np.int64(x) if -1e6 < x < 1e6 else 0\n";
 const SIGN: &str = "\n@device\ndef sign(x):\n    return math.copysign(1.0, x) if x == x else 0.0\n";
@@ -72,8 +75,11 @@ impl RandomKernel {
 
     /// A whole file, whose one kernel has a signature.
     pub fn standalone(seed: u64) -> RandomKernel {
+        if seed == RandomKernel::next_nest(seed) {
+            return RandomKernel::nest(seed);
+        }
         let mut generator = Generator::new(seed, true);
-        let mut parameters = inputs::standalone(&mut generator.random);
+        let parameters = inputs::standalone(&mut generator.random);
         let is_nest = generator.chance("a loop nest", 0.12);
         generator.is_cooperative = !is_nest && generator.chance("barriers", 0.25);
         generator.has_objects = !is_nest && generator.chance("objects", 0.12);
@@ -84,18 +90,34 @@ impl RandomKernel {
         let helpers = std::mem::take(&mut generator.lines).join("\n");
         let (grid, block) = generator.place(is_nest);
         if is_nest {
-            generator.nests(&parameters, block)
+            generator.small_nest(&parameters, block)
         } else {
             generator.thread(&parameters)
         }
+        RandomKernel::file(generator, &helpers, (parameters, grid, block))
+    }
 
+    /// A standalone kernel that is a contraction, loops over a row or a column, or contended atomics. Its parameters are
+    /// all arrays.
+    pub fn nest(seed: u64) -> RandomKernel {
+        let mut generator = Generator::new(seed, true);
+        let nest = generator.nest();
+        RandomKernel::file(generator, "", nest)
+    }
+
+    /// The first seed from this one on whose standalone kernel is a nest.
+    pub(crate) fn next_nest(seed: u64) -> u64 {
+        seed.saturating_add(NEST_EVERY - 1 - seed % NEST_EVERY)
+    }
+
+    fn file(generator: Generator, helpers: &str, (mut parameters, grid, block): nests::Nest) -> RandomKernel {
         let body = generator.lines.join("\n");
         let words: IndexSet<&str> = body.split(|it: char| !it.is_alphanumeric() && it != '_').collect();
         parameters.retain(|it| words.contains(it.name));
         let local = if words.contains("local") { "    local = new_array(4, np.int32)\n" } else { "" };
         let (types, names): (Vec<_>, Vec<_>) = parameters.iter().map(|it| (it.spelled_type(), it.name)).unzip();
         let head = format!("\n@cuda.jit(\"void({})\")\ndef kernel({}):\n", types.join(", "), names.join(", "));
-        let text = [&helpers, "\n", &head, local, &body, "\n"].concat();
+        let text = [helpers, "\n", &head, local, &body, "\n"].concat();
         let needed = |call, definition| if text.contains(call) { definition } else { "" };
         let text = [IMPORTS, needed("whole(", WHOLE), needed("sign(", SIGN), &text].concat();
         let source = TOOLKIT.iter().fold(text, |text, (name, meaning)| text.replace(name, meaning));

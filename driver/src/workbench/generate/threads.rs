@@ -121,7 +121,7 @@ SYNC\nRESULT = RESULT * 3 + tile[0]\nSYNC",
     }
 
     /// A whole kernel in which neighbouring threads share what they load.
-    pub(super) fn nests(&mut self, parameters: &[Parameter], [width, height, _]: [u32; 3]) {
+    pub(super) fn small_nest(&mut self, parameters: &[Parameter], [width, height, _]: [u32; 3]) {
         let inner = parameters.iter().find(|it| it.name == "left").map_or(0, |it| it.shape[1]);
         let term = "$(left[row, k] * right[k, column];left[row, k] * left[column, k];right[k, row] - right[k, column];\
             left[row, k] * singles[k];max(left[row, k], x) * right[k, column])";

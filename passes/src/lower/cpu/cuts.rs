@@ -5,6 +5,7 @@ use keelback_ir::{Block, Mapping, Module, Op, Region, Rewriter, Traits, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::analysis::Liveness;
+use crate::lower::LaunchInfo;
 
 /// A value that takes more ops than this to work out again is stored instead.
 const MOST_RECOMPUTED_OPS: usize = 32;
@@ -90,10 +91,13 @@ pub(super) fn cut(ir: &mut Rewriter, body: Region, resumes: &[Block], is_uniform
         }
     }
     let mut copies: FxHashMap<Block, (Op, Mapping)> = FxHashMap::default();
+    // Checks split a kernel into many small blocks, and each of them needs the thread's number.
+    let leaders = if LaunchInfo::read(ir).checked { leaders(ir, body, resumes) } else { FxHashMap::default() };
+    let leader = |block| leaders.get(&block).copied().unwrap_or(block);
     for value in crossing_values(&Liveness::new(ir, body), resumes).into_iter().filter(|it| costs.contains_key(it)) {
         for used in ir.uses(value).to_vec() {
-            let block = ir.block_of(used.op);
-            if block != ir.defining_block(value) {
+            let block = leader(ir.block_of(used.op));
+            if block != leader(ir.defining_block(value)) {
                 let first = ir.ops(block).next().unwrap_or(used.op);
                 let (first, mapping) = copies.entry(block).or_insert_with(|| (first, Mapping::default()));
                 let copy = recompute(ir.at(*first), value, &costs, mapping);
@@ -110,6 +114,17 @@ pub(super) fn cut(ir: &mut Rewriter, body: Region, resumes: &[Block], is_uniform
         Cut { jump: ir.incoming(resume)[0].0, resume, saved: saved.collect() }
     };
     resumes.iter().map(describe).collect()
+}
+
+/// For each block, one that dominates it, with no cut and no loop header on any way from there.
+fn leaders(module: &Module, body: Region, resumes: &[Block]) -> FxHashMap<Block, Block> {
+    let mut leaders: FxHashMap<Block, Block> = resumes.iter().map(|&resume| (resume, resume)).collect();
+    for block in module.reverse_postorder(body) {
+        let common = module.predecessors(block).map(|from| leaders.get(&from).copied());
+        let common = common.reduce(|ours, theirs| ours.filter(|_| ours == theirs)).flatten();
+        leaders.entry(block).or_insert(common.unwrap_or(block));
+    }
+    leaders
 }
 
 /// Floats are not worked out twice, as the copies might be fused differently.
