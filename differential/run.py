@@ -65,16 +65,15 @@ def main() -> int:
     faults = compared = rearranged = 0
     with ThreadPoolExecutor(options.jobs) as pool:
         batches = [seeds[start : start + size] for start in range(0, len(seeds), size)]
-        started = [
-            {name: pool.submit(outcomes, name, batch, kind) for name in options.variants}
-            for batch in batches
-        ]
+        started = [{name: pool.submit(outcomes, name, batch, kind) for name in options.variants} for batch in batches]
         for batch, runs in zip(batches, started, strict=True):
             for seed in batch:
                 found = {name: run.result()[seed] for name, run in runs.items() if run.result()[seed] != "skipped"}
                 compared += len(found) > 1
                 rearranged += any(it.endswith("*") for it in found.values())
-                if len({it.rstrip("*") for it in found.values()}) > 1 or any(it.startswith("error") for it in found.values()):
+                if len({it.rstrip("*") for it in found.values()}) > 1 or any(
+                    it.startswith("error") for it in found.values()
+                ):
                     faults += 1
                     print(f"seed {seed}: {found}", flush=True)
             print(f"{batch.stop - seeds.start} of {len(seeds)} seeds, {faults} disagree", file=sys.stderr, flush=True)

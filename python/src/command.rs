@@ -2,8 +2,8 @@
 
 use std::ffi::OsString;
 
-use keelback::Compiler;
 use keelback::Argument;
+use keelback::Compiler;
 use keelback::workbench::RandomKernel;
 use keelback_ir::Diagnostic;
 use pyo3::prelude::*;

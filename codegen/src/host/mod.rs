@@ -82,7 +82,12 @@ pub fn compile_to_text(
     })
 }
 
-fn convert<'s>(session: &'s mlir::Session, text: &str, options: &Options, observer: &mut dyn Observer) -> Result<mlir::Module<'s>, Error> {
+fn convert<'s>(
+    session: &'s mlir::Session,
+    text: &str,
+    options: &Options,
+    observer: &mut dyn Observer,
+) -> Result<mlir::Module<'s>, Error> {
     let module = session.parse(text, observer)?;
     let is_idle = |pass: &str| options.quick && pass == "convert-math-to-llvm" && !text.contains("math.");
     CONVERSIONS.iter().filter(|pass| !is_idle(pass)).try_for_each(|pass| module.run(pass, Stage::Nvvm, observer))?;

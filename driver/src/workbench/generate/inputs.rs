@@ -47,7 +47,18 @@ fn zeros(name: &'static str, dtype: &'static str, shape: &[u64]) -> Parameter {
 
 pub(super) fn parameter(name: &'static str, dtype: &'static str, shape: &[u64], is_input: bool) -> Parameter {
     let (shape, values) = (shape.to_vec(), Values::Any);
-    Parameter { name, dtype, shape, is_input, is_fortran: false, is_strided: false, step: 1, padding: 0, values, host: None }
+    Parameter {
+        name,
+        dtype,
+        shape,
+        is_input,
+        is_fortran: false,
+        is_strided: false,
+        step: 1,
+        padding: 0,
+        values,
+        host: None,
+    }
 }
 
 fn common(threads: u64, columns: usize) -> Vec<Parameter> {
@@ -202,7 +213,8 @@ impl RandomKernel {
                     buffers[buffer] = vec![0; bytes];
                 }
                 while buffers[buffer].len() < bytes {
-                    buffers[buffer].extend(&parameter.element(&mut elements, is_extreme).to_le_bytes()[..size as usize]);
+                    buffers[buffer]
+                        .extend(&parameter.element(&mut elements, is_extreme).to_le_bytes()[..size as usize]);
                 }
                 arguments.push(Argument::Array(array));
             }

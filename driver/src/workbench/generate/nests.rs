@@ -53,8 +53,7 @@ impl Generator {
 
     fn contraction(&mut self, dtype: &'static str) -> (String, Nest) {
         let is_large = self.chance("large tiles", 0.2);
-        let [m, n] =
-            self.any(if is_large { [[64, 64], [120, 127], [60, 125]] } else { [[37, 45], [31, 32], [5, 70]] });
+        let [m, n] = self.any(if is_large { [[64, 64], [120, 127], [60, 125]] } else { [[37, 45], [31, 32], [5, 70]] });
         let k = self.any(if is_large { [5, 16, 17, 19] } else { [3, 17, 32, 41] });
         let (loops, [left, right]) = self.summation([m, n], k);
         let batch = (!is_large && self.chance("a batch", 0.25)).then_some(2);
@@ -63,8 +62,10 @@ impl Generator {
             let shape = Vec::from_iter(batch.into_iter().chain(shape));
             (self.array(name, dtype, &shape, Values::Tame), element.replacen('[', batch.map_or("[", |_| "[z, "), 1))
         };
-        let ((a, left), (mut b, right)) = (operand("a", left, batch), operand("b", right, batch.filter(|_| is_b_batched)));
-        let ((out, cell), (w, _)) = (operand("out", (vec![m, n], "out[i, j]"), batch), operand("w", (vec![k], ""), None));
+        let ((a, left), (mut b, right)) =
+            (operand("a", left, batch), operand("b", right, batch.filter(|_| is_b_batched)));
+        let ((out, cell), (w, _)) =
+            (operand("out", (vec![m, n], "out[i, j]"), batch), operand("w", (vec![k], ""), None));
         b.host = self.chance("operands that overlap", 0.2).then(|| ("a", self.any([0, 1])));
 
         let body = format!(
@@ -74,7 +75,8 @@ impl Generator {
             {cell} += {left} * {right})"
         );
         let body = loops.lines().fold(body, |body, _| indented(&body));
-        let epilogue = "$(t + at;t + at;max(t, T(0)) * w[0] + at;t * cuda.threadIdx.y + cuda.blockIdx.x + cuda.gridDim.y)";
+        let epilogue =
+            "$(t + at;t + at;max(t, T(0)) * w[0] + at;t * cuda.threadIdx.y + cuda.blockIdx.x + cuda.gridDim.y)";
         let inner = format!(
             "$(t = T(0);t = {cell};t = T(i - j);{cell} = 1\nt = T(0))\nat = -1\n{loops}\n{body}\n{cell} $(=;+=) {epilogue}"
         );
@@ -146,7 +148,8 @@ impl Generator {
             }
             false => ([(n as u32).div_ceil(3 * width * height), 3, 1], guarded("i < x.size", &inner)),
         };
-        let arrays = [("cells", dtype, &[3][..]), ("bins", dtype, &[5, 7]), ("x", "int32", &[n]), ("seen", "int32", &[n])];
+        let arrays =
+            [("cells", dtype, &[3][..]), ("bins", dtype, &[5, 7]), ("x", "int32", &[n]), ("seen", "int32", &[n])];
         let parameters = arrays.map(|(name, dtype, shape)| self.array(name, dtype, shape, Values::Counts)).into();
         let text = format!("j, row = cuda.grid(2)\ni = row * cuda.gridsize(2)[0] + j\n{lines}");
         (text, (parameters, grid, [width, height, 1]))
