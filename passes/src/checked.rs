@@ -14,6 +14,8 @@ crate::pass! {
     pub struct InsertChecks: "insert-checks" on Module {
         /// Whether races in global memory count.
         global: bool = true,
+        /// As for `check-threads`.
+        overlaps: bool = true,
         /// As for `check-bounds`. It is for a kernel that has not been optimised.
         views: bool = false,
     }
@@ -28,7 +30,7 @@ impl Pass for InsertChecks {
         if ir.walk(kernel).into_iter().any(|op| ir.def(op).dialect() == py::DIALECT.name) {
             return Ok(());
         }
-        let (bounds, threads) = (CheckBounds { views: self.views }, CheckThreads { global: self.global });
+        let (bounds, threads) = (CheckBounds { views: self.views }, CheckThreads { global: self.global, overlaps: self.overlaps });
         let steps = [Step::of::<LowerLoops>(), Step::of::<FenceWaits>(), Step::new(bounds), Step::new(threads)];
         cx.run(ir, root, &Pipeline::from_iter(steps))
     }

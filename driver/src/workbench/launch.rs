@@ -57,6 +57,16 @@ impl Launch {
         &self.buffers
     }
 
+    pub(crate) fn shares_buffers(&self) -> bool {
+        let mut is_taken = vec![false; self.buffers.len()];
+        self.arguments.iter().any(|argument| match *argument {
+            Argument::Array(ArrayArgument { buffer, .. }) | Argument::Address(buffer) => {
+                std::mem::replace(&mut is_taken[buffer], true)
+            }
+            Argument::Bits(_) => false,
+        })
+    }
+
     /// What the launcher would promise the kernel's first variant, or its hot one. `None` if the arguments do not fit.
     pub(crate) fn facts(&self, signature: &Signature, is_hot: bool) -> Option<Facts> {
         let leaves: Vec<Leaf> = signature.arguments.iter().flat_map(leaves).collect();

@@ -20,6 +20,7 @@ struct Argument {
     ty: &'static ArrayTy,
     cell_size: u64,
     is_written: bool,
+    is_watched: bool,
 }
 
 #[derive(Default)]
@@ -34,7 +35,7 @@ pub(super) struct GlobalMemory {
 }
 
 impl GlobalMemory {
-    pub(super) fn new(module: &Module, kernel: Op, accesses: &[(Op, UnderlyingObject)]) -> GlobalMemory {
+    pub(super) fn new(module: &Module, kernel: Op, accesses: &[(Op, UnderlyingObject)], overlaps: bool) -> GlobalMemory {
         let may_be_global = |(_, object): &(Op, UnderlyingObject)| match *object {
             UnderlyingObject::Global(global) => module.str_attr(global, "space") == Some("global"),
             object => !object.is_local() && !object.is_shared(module),
@@ -55,7 +56,7 @@ impl GlobalMemory {
             let reaching = accesses.iter().filter(|it| [own, UnderlyingObject::Unknown].contains(&it.1));
             let Some(cell_size) = reaching.clone().map(|it| access_alignment(module, it.0)).min() else { continue };
             let cell_size = if has_unknown { memory.cell_size } else { cell_size };
-            let argument = Argument { ty, cell_size, is_written: reaching.clone().any(|it| writes(it.0)) };
+            let argument = Argument { ty, cell_size, is_written: reaching.clone().any(|it| writes(it.0)), is_watched: true };
             if memory.arguments.len() < GlobalAccess::MOST_ARGUMENTS.into() {
                 let (number, _) = memory.arguments.insert_full(value, argument);
                 memory.accesses.extend(reaching.filter(|it| it.1 == own).map(|it| (it.0, Some(number))));
@@ -63,6 +64,10 @@ impl GlobalMemory {
         }
         for (op, _) in accesses {
             memory.accesses.entry(op).or_insert(None);
+        }
+        if !overlaps {
+            memory.accesses.retain(|_, argument| argument.is_none_or(|it| memory.arguments[it].is_written));
+            memory.arguments.values_mut().for_each(|it| it.is_watched = it.is_written);
         }
         memory
     }
@@ -73,7 +78,7 @@ impl GlobalMemory {
 
     pub(super) fn announce_arguments(&self, ir: &mut Rewriter, handle: Value) {
         for (&array, argument) in &self.arguments {
-            let [start, end] = span(ir, array, argument.ty);
+            let [start, end] = if argument.is_watched { span(ir, array, argument.ty) } else { [constant(ir, 0); 2] };
             let [cell_size, is_written] = [argument.cell_size, argument.is_written.into()].map(|it| constant(ir, it));
             call(ir, check::ARGUMENT, &[handle, start, end, cell_size, is_written], &[]);
         }
@@ -81,7 +86,7 @@ impl GlobalMemory {
 
     /// The rewriter is in the kernel, after the arguments have been announced.
     pub(super) fn note_exposed(&mut self, ir: &mut Rewriter) {
-        self.exposed = self.arguments.values().any(|it| !it.is_written).then(|| Word::Exposed.load(ir));
+        self.exposed = self.arguments.values().any(|it| it.is_watched && !it.is_written).then(|| Word::Exposed.load(ir));
     }
 
     pub(super) fn check(&self, ir: &mut Rewriter, checks: &mut Checks, op: Op) {

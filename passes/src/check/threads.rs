@@ -1,5 +1,5 @@
 use indexmap::IndexSet;
-use keelback_analysis::{Loops, UnderlyingObject};
+use keelback_analysis::{LaunchShape, Loops, UnderlyingObject};
 use keelback_dialects::check::{self, FAULT_PLACEHOLDER, Site};
 use keelback_dialects::kern::POINTER;
 use keelback_dialects::{ArrayTy, Layout, Scalar, Target, arith, cf, func, kern};
@@ -47,6 +47,8 @@ crate::pass! {
     pub struct CheckThreads: "check-threads" on Module {
         /// Whether races in global memory count.
         global: bool = true,
+        /// Whether arguments may overlap. If not, reads of one that the kernel never writes need no check.
+        overlaps: bool = true,
     }
 }
 
@@ -73,7 +75,11 @@ impl Pass for CheckThreads {
         let may_be_shared = |object: UnderlyingObject| object.is_shared(ir) || object == UnderlyingObject::Unknown;
         let shared = accesses.iter().copied().filter(|(_, object)| !storage.is_empty() && may_be_shared(*object));
         let shared: FxHashMap<Op, UnderlyingObject> = shared.collect();
-        let mut global = GlobalMemory::new(ir, kernel, if self.global { &accesses } else { &[] });
+        // A kernel that a pass has put on a grid of its own loads ahead, also for threads that never use the value.
+        let loads_ahead = LaunchShape::read(ir, kernel).is_some_and(|shape| shape.fixed_grid.is_some());
+        let may_race = |&(op, _): &(Op, _)| self.global && !(loads_ahead && ir.is(op, &kern::LOAD));
+        let mut global =
+            GlobalMemory::new(ir, kernel, &Vec::from_iter(accesses.into_iter().filter(may_race)), self.overlaps);
         let is_watched = |op: &Op| shared.contains_key(op) || global.watches(*op);
         let watched = ops.iter().filter(|op| is_watched(op)).count();
         if watched == 0 && ops.iter().filter(|&&op| BARRIERS.contains(&ir.def(op))).count() < 2 {

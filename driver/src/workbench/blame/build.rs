@@ -11,8 +11,9 @@ use keelback_passes::analysis::Facts;
 use keelback_passes::checked::InsertChecks;
 use keelback_passes::generic::Cse;
 use keelback_passes::lower::LowerCpuContext;
+use keelback_passes::memory::NarrowAddresses;
 use keelback_passes::threads::AssumeFacts;
-use keelback_passes::{Instrument, Pipeline, Step};
+use keelback_passes::{Decision, Instrument, Pipeline, Step};
 use keelback_runtime::{Device, JitOptions, Target};
 
 use super::Inquiry;
@@ -97,8 +98,12 @@ pub(super) struct Builder<'a> {
     pub(super) lowering: usize,
     /// Whether the IR is verified after each pass that is examined.
     pub(super) verifies_each: bool,
+    /// Whether the checks must allow for arguments that overlap.
+    pub(super) overlaps: bool,
     pub(super) signature: Signature,
     pub(super) parameter_names: Vec<String>,
+    /// What the passes have left to measurement, since facts were last assumed.
+    decisions: RefCell<Vec<Decision>>,
     /// The last programs and what they were made of, as many passes change nothing.
     kept: RefCell<Vec<(String, Trial, Rc<Program>)>>,
 }
@@ -127,7 +132,7 @@ impl<'a> Builder<'a> {
         let name = |at: usize| values.get(at).filter(|_| has_one_each).and_then(|&value| module.name(value));
         let names = (0..signature.arguments.len()).map(|at| name(at).map_or(format!("arg{at}"), str::to_owned));
         let (parameter_names, kept, verifies_each) = (names.collect(), RefCell::default(), true);
-        Ok(Builder { inquiry, examined, cpu, rows, first, lowering, verifies_each, signature, parameter_names, kept })
+        Ok(Builder { inquiry, examined, cpu, rows, first, lowering, verifies_each, overlaps: true, signature, parameter_names, decisions: RefCell::default(), kept })
     }
 
     pub(super) fn name(&self) -> &'static str {
@@ -143,6 +148,7 @@ impl<'a> Builder<'a> {
     /// past the passes that would use them.
     pub(super) fn assume(&mut self, facts: Facts) -> bool {
         let Some(typing) = self.typing() else { return false };
+        self.decisions.take();
         let row = Row::optional(Stage::Typed, AssumeFacts::new(facts));
         if self.rows[typing + 1].step.name() == row.step.name() {
             self.rows[typing + 1] = row;
@@ -151,6 +157,19 @@ impl<'a> Builder<'a> {
             self.lowering += 1;
         }
         true
+    }
+
+    /// The other candidates that the launcher may time, once the variant for `facts` has been through the passes.
+    pub(super) fn candidates(&self, facts: &Facts) -> Vec<Facts> {
+        let with = |name: &String, option: &String| facts.clone().with_choices([(name.clone(), option.clone())].into());
+        let others = |it: &Decision| Vec::from_iter(it.options.iter().skip(1).map(|option| with(&it.name, option)));
+        self.decisions.borrow().iter().flat_map(others).collect()
+    }
+
+    /// The trial that stops while accesses still have their indices, without which bounds cannot be checked.
+    pub(super) fn with_indices(&self) -> Trial {
+        let row = self.rows.iter().position(|row| row.step.name() == Step::of::<NarrowAddresses>().name());
+        Trial { optional_before: row.unwrap_or(self.lowering), ..Trial::REFERENCE }
     }
 
     pub(super) fn optional_rows(&self) -> impl Iterator<Item = (usize, &Step)> {
@@ -256,6 +275,9 @@ impl<'a> Builder<'a> {
                 after_arrays.into_iter().for_each(|at| steps.insert(at, Step::of::<Cse>()));
             }
             compilation.run(&Pipeline::from_iter(steps))?;
+            let mut known = self.decisions.borrow_mut();
+            compilation.decisions.retain(|new| !known.contains(new));
+            known.append(&mut compilation.decisions);
             partial.module = compilation.into_module();
         }
         Ok(Partial { next: end, ..partial })
@@ -264,6 +286,7 @@ impl<'a> Builder<'a> {
     fn with_checks(&self, module: Module, trial: Trial) -> Result<Module> {
         let mut checks = InsertChecks::default();
         (checks.global, checks.views) = (trial.twist != Twist::PartlyChecked, trial.optional_before == 0);
+        checks.overlaps = self.overlaps;
         let options = Options { target: self.cpu.name().to_owned(), verify_each: false, ..Options::default() };
         let mut compilation = self.inquiry.compiler.start(module, &options)?;
         compilation.run(&Pipeline::from_iter([Step::new(checks)]))?;

@@ -123,19 +123,34 @@ impl Verdict<'_> {
         let overlapping = self.cases.iter().position(|case| case.overlaps).filter(|&number| number > 1);
         for (number, is_hot) in [(0, false), (0, true), (1, true)].into_iter().chain(overlapping.map(|it| (it, true))) {
             let facts = self.cases.get(number).and_then(|case| case.launch.facts(&self.builder.signature, is_hot));
-            let Some(facts) = facts.filter(|facts| self.builder.assume(facts.clone())) else { continue };
-            self.variants.push(facts);
+            let Some(facts) = facts else { continue };
             let own = vec![self.cases.remove(number)];
             let mut others = std::mem::replace(&mut self.cases, own);
-            let checked = Trial { optional_before: self.builder.lowering, ..Trial::REFERENCE };
-            if self.symptom(checked)?.is_some() || self.symptom(Trial::EVERYTHING)?.is_some() {
-                self.finding = self.find()?;
+            self.examine_variant(facts.clone())?;
+            for candidate in self.builder.candidates(&facts).into_iter().filter(|_| number == 0) {
+                if self.is_clean() {
+                    self.examine_variant(candidate)?;
+                }
             }
             if !self.is_clean() {
                 break;
             }
             others.insert(number, self.cases.remove(0));
             self.cases = others;
+        }
+        Ok(())
+    }
+
+    fn examine_variant(&mut self, facts: Facts) -> Result<()> {
+        if self.builder.assume(facts.clone()) {
+            self.variants.push(facts);
+            let checked = Trial { optional_before: self.builder.lowering, ..Trial::REFERENCE };
+            for trial in [self.builder.with_indices(), checked, Trial::EVERYTHING] {
+                if self.symptom(trial)?.is_some() {
+                    self.finding = self.find()?;
+                    break;
+                }
+            }
         }
         Ok(())
     }

@@ -63,6 +63,10 @@ pub(crate) struct Screening<'a> {
     pub(crate) focus: Option<&'a str>,
     /// The variant that is also optimised by LLVM: 0 for the general code, 1 for the first variant and 2 for the hot one.
     pub(crate) optimized: Option<usize>,
+    /// For those three and the candidate, whether it stops before its addresses are narrowed, so that its indices are checked.
+    pub(crate) checks_bounds: [bool; 4],
+    /// Picks one of the hot variant's other candidates, if it has any.
+    pub(crate) candidate: usize,
 }
 
 impl Inquiry<'_> {
@@ -81,6 +85,7 @@ impl Inquiry<'_> {
     pub(crate) fn screen(&self, screening: &Screening, firings: &mut Firings) -> Result<Option<usize>> {
         let mut builder = Builder::new(self, screening.target)?;
         builder.verifies_each = false;
+        builder.overlaps = screening.launches.iter().any(Launch::shares_buffers);
         let typing = builder.typing().map_or(0, |row| row + 1);
         let mut early = Firings::default();
         let front = builder.advance(builder.start()?, typing, Trial::EVERYTHING, Some(&mut early))?;
@@ -88,8 +93,15 @@ impl Inquiry<'_> {
         let focus_lowers =
             builder.optional_rows().any(|(row, step)| row >= builder.lowering && Some(step.name()) == screening.focus);
         let mut expected: Option<Vec<Option<Vec<Vec<u8>>>>> = None;
-        for (variant, is_hot) in VARIANTS.into_iter().enumerate() {
-            builder.specialize(&screening.launches[0], is_hot);
+        for variant in 0..=VARIANTS.len() {
+            if let Some(&is_hot) = VARIANTS.get(variant) {
+                builder.specialize(&screening.launches[0], is_hot);
+            } else {
+                let hot = screening.launches[0].facts(&builder.signature, true);
+                let mut candidates = hot.map(|facts| builder.candidates(&facts)).unwrap_or_default();
+                let Some(number) = screening.candidate.checked_rem(candidates.len()) else { break };
+                builder.assume(candidates.swap_remove(number));
+            }
             let mut fired = Firings(early.0.clone());
             let is_focus = |(_, step): &(usize, &Step)| Some(step.name()) == screening.focus;
             let decided = builder.optional_rows().filter(is_focus).last().map(|(row, _)| (row + 1).max(typing));
@@ -99,7 +111,13 @@ impl Inquiry<'_> {
             if decided.is_some() && screening.focus.is_some_and(|focus| !fired.0.contains(focus)) {
                 continue;
             }
-            let typed = builder.advance(partial, builder.lowering, Trial::EVERYTHING, Some(&mut fired))?;
+            let with_indices = builder.with_indices();
+            let keeps_indices = screening.checks_bounds[variant]
+                && screening.optimized != Some(variant)
+                && !focus_lowers
+                && partial.next <= with_indices.optional_before;
+            let passes = if keeps_indices { with_indices } else { Trial::EVERYTHING };
+            let typed = builder.advance(partial, builder.lowering, passes, Some(&mut fired))?;
             verify(&typed.module, typed.module.root())?;
             let mut trials = vec![];
             if focus_lowers || screening.optimized == Some(variant) {

@@ -35,9 +35,9 @@ impl Generator {
     }
 
     /// The loops over what is summed, and each operand's shape and element.
-    fn summation(&mut self, [m, n]: [u64; 2], k: u64) -> (String, [(Vec<u64>, &'static str); 2]) {
+    fn summation(&mut self, [m, n, k]: [u64; 3], is_convolution: bool) -> (String, [(Vec<u64>, &'static str); 2]) {
         let range = "range($(w.size;w.size;2, w.size;0, w.size, 2;$(w.size;w.size - 1, -1, -1;min(i, w.size))))";
-        if self.chance("a convolution", 0.25) {
+        if is_convolution {
             let operands = self.any([
                 [(vec![m + 2, n + k], "a[i + c, j + k]"), (vec![3, k], "b[c, k]")],
                 [(vec![m, 3, k], "a[i, c, k]"), (vec![3, n + k], "b[c, j + k]")],
@@ -52,10 +52,13 @@ impl Generator {
     }
 
     fn contraction(&mut self, dtype: &'static str) -> (String, Nest) {
-        let is_large = self.chance("large tiles", 0.2);
-        let [m, n] = self.any(if is_large { [[64, 64], [120, 127], [60, 125]] } else { [[37, 45], [31, 32], [5, 70]] });
-        let k = self.any(if is_large { [5, 16, 17, 19] } else { [3, 17, 32, 41] });
-        let (loops, [left, right]) = self.summation([m, n], k);
+        let is_large = self.chance("large tiles", 0.15);
+        let [m, n] = self.any(if is_large { [[64, 64], [120, 127], [60, 125]] } else { [[37, 21], [19, 32], [5, 70]] });
+        // A short loop is unrolled before it could be tiled.
+        let k = self.any(if is_large { [70, 72, 75, 80, 81] } else { [5, 75, 96, 101, 131] });
+        let is_convolution = !is_large && self.chance("a convolution", 0.3);
+        let k = if is_convolution { self.any([3, 7, 32, 75]) } else { k };
+        let (loops, [left, right]) = self.summation([m, n, k], is_convolution);
         let batch = (!is_large && self.chance("a batch", 0.25)).then_some(2);
         let is_b_batched = self.chance("a batch on both sides", 0.6);
         let mut operand = |name, (shape, element): (Vec<u64>, &str), batch: Option<u64>| {
@@ -92,7 +95,7 @@ impl Generator {
     }
 
     fn row_loops(&mut self, dtype: &'static str) -> (String, Nest) {
-        let [m, n] = self.any([[37, 130], [70, 64], [7, 1100], [33, 20], [11, 513]]);
+        let [m, n] = self.any([[37, 130], [70, 128], [7, 1100], [33, 20], [11, 513], [19, 300]]);
         let (shape, at) = if self.chance("columns", 0.33) { ([n, m], "k, i") } else { ([m, n], "i, k") };
         let scale = if dtype == "int32" { "v ^ T(t)" } else { "math.exp((v - t) / T(99))" };
         let first = at.replace('k', "0");

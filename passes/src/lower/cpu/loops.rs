@@ -256,8 +256,8 @@ fn call_stretches(
 
     for (number, current) in stretches.iter().enumerate() {
         let blocks = stretch(ir, current.start, &FxHashSet::default());
-        let (function, taken) = outline(ir, kernel, number, &blocks, &parameters, keep.place);
         let types = ir.types(ir.arguments(current.start));
+        let (function, taken) = outline(ir, kernel, (number, stretches.len()), &blocks, &parameters, keep.place);
         ir.at(kernel).at_end(heads[number]);
         let agreed: Vec<Value> =
             current.common.iter().zip(types).map(|(&at, ty)| ir.load_field(common, at, ty)).collect();
@@ -300,11 +300,11 @@ fn each_thread(
     ir.at_end(after);
 }
 
-/// Copies a stretch into a function, and gives the kernel's parameters that it takes before the stretch's own arguments.
+/// Puts one of `count` stretches into a function, and gives the kernel's parameters that it takes before the stretch's own arguments.
 fn outline(
     ir: &mut Rewriter,
     kernel: Op,
-    number: usize,
+    (number, count): (usize, usize),
     blocks: &[Block],
     parameters: &[Value],
     place: &Place,
@@ -334,12 +334,21 @@ fn outline(
             ir.set_name(received[&original], &name);
         }
     }
-    let copies = ir.copy_blocks(blocks, region, &mut mapping);
+    // Several stretches may share blocks.
+    let start = if count > 1 {
+        ir.copy_blocks(blocks, region, &mut mapping)[0]
+    } else {
+        ir.move_blocks(ir.regions(kernel)[0], region);
+        blocks.windows(2).for_each(|pair| ir.move_block_after(pair[1], pair[0]));
+        blocks[0]
+    };
     let first_value = received[&first[0]];
     let arguments: Vec<Value> =
         ir.arguments(blocks[0]).iter().map(|it| received.get(it).copied().unwrap_or(first_value)).collect();
-    ir.merge_block(copies[0], Position::End(entry), &arguments);
-    for _ in 0..2 {
+    ir.merge_block(start, Position::End(entry), &arguments);
+    let revision = ir.revision();
+    simplify_cfg(ir, region);
+    if ir.revision() != revision {
         simplify_cfg(ir, region);
     }
     (function, taken)
