@@ -30,7 +30,8 @@ impl Pass for InsertChecks {
         if ir.walk(kernel).into_iter().any(|op| ir.def(op).dialect() == py::DIALECT.name) {
             return Ok(());
         }
-        let (bounds, threads) = (CheckBounds { views: self.views }, CheckThreads { global: self.global, overlaps: self.overlaps });
+        let (bounds, threads) =
+            (CheckBounds { views: self.views }, CheckThreads { global: self.global, overlaps: self.overlaps });
         let steps = [Step::of::<LowerLoops>(), Step::of::<FenceWaits>(), Step::new(bounds), Step::new(threads)];
         cx.run(ir, root, &Pipeline::from_iter(steps))
     }

@@ -35,7 +35,12 @@ pub(super) struct GlobalMemory {
 }
 
 impl GlobalMemory {
-    pub(super) fn new(module: &Module, kernel: Op, accesses: &[(Op, UnderlyingObject)], overlaps: bool) -> GlobalMemory {
+    pub(super) fn new(
+        module: &Module,
+        kernel: Op,
+        accesses: &[(Op, UnderlyingObject)],
+        overlaps: bool,
+    ) -> GlobalMemory {
         let may_be_global = |(_, object): &(Op, UnderlyingObject)| match *object {
             UnderlyingObject::Global(global) => module.str_attr(global, "space") == Some("global"),
             object => !object.is_local() && !object.is_shared(module),
@@ -56,7 +61,8 @@ impl GlobalMemory {
             let reaching = accesses.iter().filter(|it| [own, UnderlyingObject::Unknown].contains(&it.1));
             let Some(cell_size) = reaching.clone().map(|it| access_alignment(module, it.0)).min() else { continue };
             let cell_size = if has_unknown { memory.cell_size } else { cell_size };
-            let argument = Argument { ty, cell_size, is_written: reaching.clone().any(|it| writes(it.0)), is_watched: true };
+            let argument =
+                Argument { ty, cell_size, is_written: reaching.clone().any(|it| writes(it.0)), is_watched: true };
             if memory.arguments.len() < GlobalAccess::MOST_ARGUMENTS.into() {
                 let (number, _) = memory.arguments.insert_full(value, argument);
                 memory.accesses.extend(reaching.filter(|it| it.1 == own).map(|it| (it.0, Some(number))));
@@ -86,7 +92,8 @@ impl GlobalMemory {
 
     /// The rewriter is in the kernel, after the arguments have been announced.
     pub(super) fn note_exposed(&mut self, ir: &mut Rewriter) {
-        self.exposed = self.arguments.values().any(|it| it.is_watched && !it.is_written).then(|| Word::Exposed.load(ir));
+        self.exposed =
+            self.arguments.values().any(|it| it.is_watched && !it.is_written).then(|| Word::Exposed.load(ir));
     }
 
     pub(super) fn check(&self, ir: &mut Rewriter, checks: &mut Checks, op: Op) {

@@ -132,7 +132,20 @@ impl<'a> Builder<'a> {
         let name = |at: usize| values.get(at).filter(|_| has_one_each).and_then(|&value| module.name(value));
         let names = (0..signature.arguments.len()).map(|at| name(at).map_or(format!("arg{at}"), str::to_owned));
         let (parameter_names, kept, verifies_each) = (names.collect(), RefCell::default(), true);
-        Ok(Builder { inquiry, examined, cpu, rows, first, lowering, verifies_each, overlaps: true, signature, parameter_names, decisions: RefCell::default(), kept })
+        Ok(Builder {
+            inquiry,
+            examined,
+            cpu,
+            rows,
+            first,
+            lowering,
+            verifies_each,
+            overlaps: true,
+            signature,
+            parameter_names,
+            decisions: RefCell::default(),
+            kept,
+        })
     }
 
     pub(super) fn name(&self) -> &'static str {

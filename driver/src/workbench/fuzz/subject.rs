@@ -89,7 +89,8 @@ impl<'a> Subject<'a> {
     /// The number of a launch on which something goes wrong.
     pub(super) fn screen(&self, firings: &mut Firings) -> Option<usize> {
         let optimized = self.seed.is_multiple_of(OPTIMIZED_EVERY).then_some((self.seed / OPTIMIZED_EVERY % 3) as usize);
-        let (target, focus, candidate) = (self.target(), self.campaign.focus, fastrand::Rng::with_seed(self.seed).usize(..));
+        let (target, focus, candidate) =
+            (self.target(), self.campaign.focus, fastrand::Rng::with_seed(self.seed).usize(..));
         let checks_bounds = [false, self.seed.is_multiple_of(4), self.seed % 2 == 1, true];
         let screening = Screening { target, launches: &self.launches, focus, optimized, checks_bounds, candidate };
         self.inquire(0, |inquiry| inquiry.screen(&screening, firings)).unwrap_or(Some(0))
