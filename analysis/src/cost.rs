@@ -4,6 +4,8 @@ use keelback_ir::{Block, Dominance, EffectKind, Module, Op, Traits};
 
 use crate::{CallGraph, Loops, Stride};
 
+/// The widest access that a GPU has, in bytes.
+pub const WIDEST: i64 = 16;
 /// How often a loop is taken to run.
 const USUAL_TRIP_COUNT: f64 = 32.0;
 /// Stands for an unknown stride along each axis, in bytes. Each is an odd number of words, so that it suggests no bank

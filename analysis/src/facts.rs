@@ -37,6 +37,8 @@ pub struct Facts {
     pub apart: BTreeSet<usize>,
     /// If the kernel runs long enough to repay the passes that multiply its code: how many threads fill the device.
     pub hot: Option<i64>,
+    /// The compute capability of the GPU that a hot kernel runs on, as one number: 90 for `sm_90`.
+    pub capability: Option<i64>,
     /// The option to take at each decision that a pass leaves to measurement, where that is not the usual one.
     pub choices: BTreeMap<String, String>,
 }
@@ -89,9 +91,16 @@ impl Facts {
             };
             Some((quantity, range))
         });
-        let hot = attr.get("hot").and_then(Attr::as_int);
+        let [hot, capability] = ["hot", "capability"].map(|name| attr.get(name).and_then(Attr::as_int));
         let choices = attr.get("choices").and_then(choices).unwrap_or_default();
-        Some(Facts { ranges: ranges.collect(), small: arguments("small"), apart: arguments("apart"), hot, choices })
+        Some(Facts {
+            ranges: ranges.collect(),
+            small: arguments("small"),
+            apart: arguments("apart"),
+            hot,
+            capability,
+            choices,
+        })
     }
 
     pub fn write(&self, ir: &mut Rewriter, function: Op) {
@@ -112,6 +121,7 @@ impl Facts {
         let mut entries: Vec<(String, Attr)> = self.ranges.iter().map(entry).collect();
         entries.extend([("small".into(), arguments(&self.small)), ("apart".into(), arguments(&self.apart))]);
         entries.extend(self.hot.map(|threads| ("hot".into(), threads.into())));
+        entries.extend(self.capability.map(|number| ("capability".into(), number.into())));
         let choices = self.choices.iter().map(|(name, option)| (&**name, Attr::from(&**option)));
         entries.extend((!self.choices.is_empty()).then(|| ("choices".into(), Attr::dict(choices))));
         entries.sort_by(|a, b| a.0.cmp(&b.0));
@@ -138,7 +148,7 @@ impl FromStr for Facts {
             return Err("'choices' must be a dictionary of strings, such as {tile = \"off\"}".into());
         }
         let is_known = |name: &str| {
-            ["small", "apart", "hot", "choices"].contains(&name)
+            ["small", "apart", "hot", "capability", "choices"].contains(&name)
                 || Quantity::named(name).is_some_and(|it| facts.ranges.contains_key(&it))
         };
         if let Some((name, _)) = entries.iter().find(|(name, _)| !is_known(name)) {

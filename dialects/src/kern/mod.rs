@@ -5,11 +5,13 @@
 
 mod attributes;
 mod formula;
+mod matrix;
 mod range;
 mod simplify;
 mod verify;
 
 use keelback_ir::{AttrDef, AttrKind, Constraint, Meaning, Module, Op, OpDef, Range, Results, Traits, Type, TypeDef};
+pub use matrix::MatrixProduct;
 pub use range::{is_unsigned, plain_step};
 
 use crate::{ArrayTy, Signature, Ty};
@@ -95,6 +97,12 @@ const FENCE_ATTRS: &[AttrDef] = &[word("scope", &["block", "device", "system"])]
 const MARK_ATTRS: &[AttrDef] = &[AttrDef::new("name", AttrKind::Str), AttrDef::new("type", AttrKind::Any)];
 const PRINT_ATTRS: &[AttrDef] = &[AttrDef::new("format", AttrKind::Str)];
 const RAISE_ATTRS: &[AttrDef] = &[AttrDef::new("exception", AttrKind::Any)];
+const MMA_ATTRS: &[AttrDef] = &[
+    AttrDef::new("element", AttrKind::Any),
+    AttrDef::new("size", AttrKind::Any),
+    AttrDef::new("lhs_strides", AttrKind::Any),
+    AttrDef::new("rhs_strides", AttrKind::Any),
+];
 const LIBDEVICE_ATTRS: &[AttrDef] = &[AttrDef::new("name", AttrKind::Str)];
 const PTX_ATTRS: &[AttrDef] = &[AttrDef::new("code", AttrKind::Str), AttrDef::new("constraints", AttrKind::Str)];
 
@@ -233,6 +241,11 @@ keelback_ir::dialect! {
     /// The lanes whose value equals this one's; or the mask if all are equal, and 0 if not.
     MATCH "match" (mask: I32, value: INT) => |op| op
         .attrs(MATCH_ATTRS).results(GIVES_I32).is(Traits::CONVERGENT).syntax("$kind $mask, $value attr-dict : type($value)");
+    /// Adds to a warp's sums the product of two matrices in shared memory, each aligned to 16 bytes: 16 terms of `f16` or
+    /// `bf16` to each `f32`, in any order, or 8 fused terms of `f64`, in order. All lanes pass the same addresses. Lane `l` has,
+    /// row by row, the sums of the rows `8i + l / 4` and the columns `8j + 2(l % 4)` and the next.
+    MMA "mma" (lhs: ADDRESS_OPERAND, rhs: ADDRESS_OPERAND, sums: Constraint::FLOAT.many()) => |op| op.cost(64)
+        .attrs(MMA_ATTRS).results(Results::Given(Constraint::FLOAT.many())).is(Traits::CONVERGENT).verifier(matrix::verify);
     /// The lanes that reach this op together.
     ACTIVE_MASK "active_mask" () => |op| op.results(GIVES_I32).is(Traits::CONVERGENT).syntax("");
     /// Orders the thread's memory accesses as others see them.
@@ -253,6 +266,10 @@ keelback_ir::dialect! {
     /// waits for that, as under `kern.debug`. The `details` replace each `{}` in its message.
     RAISE "raise" (details: I64.many()) => |op| op
         .attrs(RAISE_ATTRS).is(Traits::TERMINATOR.union(Traits::EXITS)).syntax("$exception {?($details)}");
+    /// Reports an exception as `kern.raise` does, but for the thread with these indices, and goes on. `memory` stands for
+    /// the report, which the kernel never reads.
+    REPORT "report" (memory: ADDRESS_OPERAND, x: I32, y: I32, z: I32, block_x: I32, block_y: I32, block_z: I32, details: I64.many()) => |op| op
+        .writes(0).attrs(RAISE_ATTRS).syntax("$exception to $memory thread($x, $y, $z) block($block_x, $block_y, $block_z) {?($details)}");
 }
 
 /// The type of the array that is an op's first operand.

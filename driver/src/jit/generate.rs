@@ -70,6 +70,11 @@ impl Typed {
 }
 
 impl Generator {
+    /// The compute capability that it compiles for, if that is a CUDA device's.
+    pub(super) fn capability(&self) -> Option<i64> {
+        (self.options.target == "cuda").then(|| self.options.cuda.arch.capability().into())
+    }
+
     /// `arch` is that of a CUDA device, or the one to compile for in its place.
     pub fn new(
         typed: &Typed,

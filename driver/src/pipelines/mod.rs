@@ -93,13 +93,16 @@ fn common() -> Vec<Row> {
 /// The optimisations of CUDA and the CPU. All but the first and those on loads and stores need launch facts.
 fn speed() -> Vec<Row> {
     vec![
+        optional::<threads::ReportRaises>(Typed),
         optional::<loops::HoistInvariants>(Loops),
         optional::<loops::PromoteCells>(Loops),
+        optional::<memory::ForwardLoads>(Loops),
+        optional::<threads::SpreadLoops>(Loops),
+        optional::<threads::TileThreads>(Loops),
         optional::<loops::UnrollLoops>(Loops),
         optional::<memory::ForwardLoads>(Loops),
         optional::<arithmetic::FlattenChains>(Loops),
         optional::<threads::SwapAxes>(Loops),
-        optional::<threads::TileThreads>(Loops),
         optional::<threads::StageRows>(Loops),
         optional::<threads::MergeThreads>(Loops),
         optional::<threads::CombineAtomics>(Loops),
@@ -118,6 +121,7 @@ fn lowering() -> Vec<Row> {
     vec![
         required::<generic::SymbolDce>(Mlir),
         required::<lower::ExpandUpstreamOps>(Mlir),
+        required::<lower::LowerMma>(Mlir),
         required::<lower::LowerExternalCalls>(Mlir),
         required::<lower::LowerRaise>(Mlir),
         required::<lower::LowerAbi>(Mlir),

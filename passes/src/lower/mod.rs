@@ -16,6 +16,7 @@ mod launch;
 mod legal;
 mod local_atomics;
 mod math;
+mod matrix;
 mod raise;
 mod storage;
 mod upstream;
@@ -34,6 +35,7 @@ use keelback_ir::{Module, Op};
 pub use launch::{ERROR_HEADER_BYTES, ERROR_RECORD, LaunchInfo, RaiseSite};
 pub(crate) use legal::users_loc;
 pub use math::LowerMath;
+pub use matrix::LowerMma;
 pub use raise::LowerRaise;
 pub use upstream::ExpandUpstreamOps;
 

@@ -11,9 +11,11 @@ use crate::{Context, Pass};
 
 /// Marks a function whose first result says whether it raised.
 pub(super) const RAISES: &str = "kern.raises";
+/// Where the details start among the operands of a `kern.report`.
+const REPORT_DETAILS: usize = 7;
 
 crate::pass! {
-    /// Makes a return of each `kern.raise`, of which none remains. A device function that can raise gets a first result
+    /// Makes a return of each `kern.raise`. None remains, nor any `kern.report`. A device function that can raise gets a first result
     /// that says so, on which its callers return too. In a kernel, the first thread to raise leaves a report in a
     /// global, the error record.
     pub struct LowerRaise: "lower-raise" on Module;
@@ -21,8 +23,8 @@ crate::pass! {
 
 impl Pass for LowerRaise {
     fn run(&self, ir: &mut Rewriter, root: Op, cx: &mut Context) -> Result<()> {
-        let raises = ir.find_all(root, &kern::RAISE);
-        if raises.is_empty() {
+        let (raises, reports) = (ir.find_all(root, &kern::RAISE), ir.find_all(root, &kern::REPORT));
+        if raises.is_empty() && reports.is_empty() {
             return Ok(());
         }
         let graph = cx.analysis::<CallGraph>(ir, root);
@@ -56,6 +58,10 @@ impl Pass for LowerRaise {
             for group in raises.chunks(if stay_apart { 1 } else { usize::MAX }) {
                 report(ir, group, exit, as_call, &mut sites)?;
             }
+        }
+        for op in reports {
+            sites.push(site(ir, op, ir.operands(op).len() - REPORT_DETAILS)?);
+            lower_report(ir.at(op), op, sites.len());
         }
         if !sites.is_empty() {
             LaunchInfo::update(ir, |info| {
@@ -112,11 +118,28 @@ fn check_call(ir: &mut Rewriter, call: Op, exit: Block) {
     ir.replace_op(call, &results[1..]);
 }
 
-fn site(module: &Module, op: Op) -> Result<RaiseSite> {
+fn site(module: &Module, op: Op, details: usize) -> Result<RaiseSite> {
     let exception = module.attr(op, "exception").and_then(Const::from_attr);
     let exception = exception.filter(|exception| matches!(exception, Const::Exception(..)));
     let exception = exception.ok_or_else(|| Diagnostic::error(module.loc(op), "only an exception can be raised"))?;
-    Ok(RaiseSite { exception, loc: users_loc(module.loc(op)).clone(), details: module.operands(op).len() })
+    Ok(RaiseSite { exception, loc: users_loc(module.loc(op)).clone(), details })
+}
+
+fn lower_report(ir: &mut Rewriter, op: Op, number: usize) {
+    let (memory, details) = (ir.operand(op, 0), ir.operands(op).len() - REPORT_DETAILS);
+    let arguments = [
+        &ir.operands(op)[1..REPORT_DETAILS].to_vec(),
+        &[ir.i32(number as i64)][..],
+        &ir.operands(op)[REPORT_DETAILS..],
+    ]
+    .concat();
+    ir.call_helper(&format!("report_for_{details}"), &arguments, &[], |ir, parameters| {
+        let (done, (thread, report)) = (ir.new_block(&[]), parameters.split_at(REPORT_DETAILS - 1));
+        write_record(ir, report, Some(thread), done);
+        func::ret(ir.at_end(done), &[]);
+    });
+    ir.erase(op);
+    ir.producer(memory).filter(|&address| ir.is_dead(address)).into_iter().for_each(|address| ir.erase(address));
 }
 
 /// Sends some raises of one function through one block that writes the report.
@@ -125,7 +148,7 @@ fn report(ir: &mut Rewriter, raises: &[Op], exit: Block, as_call: bool, sites: &
     let block = ir.block_after(exit, &[vec![Type::I32], vec![Type::I64; details]].concat());
     ir.set_block_name(block, "report");
     for &op in raises {
-        sites.push(site(ir, op)?);
+        sites.push(site(ir, op, ir.operands(op).len())?);
         let mut passed: Vec<Value> = [&[ir.at(op).i32(sites.len() as i64)], ir.operands(op)].concat();
         passed.resize_with(1 + details, || ir.i64(0));
         cf::br(ir, block, &passed);
@@ -133,20 +156,20 @@ fn report(ir: &mut Rewriter, raises: &[Op], exit: Block, as_call: bool, sites: &
     }
     let received = ir.arguments(block).to_vec();
     if !as_call {
-        write_record(ir.at_end(block), &received, exit);
+        write_record(ir.at_end(block), &received, None, exit);
         return Ok(());
     }
     ir.at_end(block).call_helper(&format!("report_{details}"), &received, &[], |ir, parameters| {
         let done = ir.new_block(&[]);
-        write_record(ir, parameters, done);
+        write_record(ir, parameters, None, done);
         func::ret(ir.at_end(done), &[]);
     });
     cf::br(ir, exit, &[]);
     Ok(())
 }
 
-/// Takes the number of a site and its details, and goes on to `done`.
-fn write_record(ir: &mut Rewriter, report: &[Value], done: Block) {
+/// Takes the number of a site and its details, and the indices of a thread other than the running one. Goes on to `done`.
+fn write_record(ir: &mut Rewriter, report: &[Value], thread: Option<&[Value]>, done: Block) {
     let (write, claim) = (ir.new_block(&[]), ir.new_block(&[]));
     let record = ir.build(&kern::ADDRESS_OF).attr("global", Attr::symbol(ERROR_RECORD)).result(POINTER).value();
     // All threads may raise, and an atomic operation on the host's memory is slow.
@@ -160,9 +183,9 @@ fn write_record(ir: &mut Rewriter, report: &[Value], done: Block) {
 
     ir.at_end(write);
     let coordinates = ["thread_idx", "block_idx"].into_iter().flat_map(|kind| ["x", "y", "z"].map(|axis| (kind, axis)));
-    for (word, (kind, axis)) in (1..).zip(coordinates) {
-        let coordinate = ir.position_of(kind, axis);
-        ir.store_field(coordinate, record, 4 * word);
+    for (at, (kind, axis)) in coordinates.enumerate() {
+        let coordinate = thread.map_or_else(|| ir.position_of(kind, axis), |thread| thread[at]);
+        ir.store_field(coordinate, record, 4 + 4 * at as u64);
     }
     for (number, &detail) in (0..).zip(&report[1..]) {
         ir.store_field(detail, record, ERROR_HEADER_BYTES as u64 + 8 * number);

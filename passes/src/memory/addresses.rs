@@ -1,3 +1,4 @@
+use keelback_analysis::cost::WIDEST;
 use keelback_analysis::{Affine, Atom, Facts, Linear, Loops, Quantity, Terms, UnderlyingObject, element};
 use keelback_dialects::arith::low_half;
 use keelback_dialects::{Layout, arith, kern};
@@ -13,9 +14,6 @@ crate::pass! {
     /// launch facts, which say which arrays are small enough.
     pub struct NarrowAddresses: "narrow-addresses" on Module;
 }
-
-/// The widest access that a GPU has, in bytes.
-const WIDEST: i64 = 16;
 
 /// `base + unit * variable + constant`, in bytes.
 struct Address {

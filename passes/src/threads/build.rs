@@ -1,13 +1,12 @@
 //! Shorthands for the code that rearranges threads. Indices are `i64`, as a kernel's own are.
 
+pub(super) use keelback_analysis::cost::WIDEST;
 use keelback_analysis::{Coordinate, Facts, LaunchShape, Quantity, Range};
 use keelback_dialects::{ArrayTy, Layout, Scalar, arith, kern, scf};
 use keelback_ir::{Attr, Block, Module, Op, Position, Rewriter, Type, Value};
 
 use crate::transform::keep_rolled;
 
-/// The widest access that a GPU has, in bytes.
-pub(super) const WIDEST: i64 = 16;
 /// The most shared memory that a pass adds, in bytes. Every GPU has room for it.
 pub(super) const MOST_SHARED: i64 = 40 << 10;
 
@@ -179,6 +178,6 @@ pub(super) fn store(ir: &mut Rewriter, array: Value, index: Value, value: Value)
 
 /// How often an op runs in one thread, by the known trip counts of the loops around it.
 pub(super) fn runs(module: &Module, affine: &keelback_analysis::Affine, op: Op) -> f64 {
-    let known = |around| affine.trip_count(module, around).map(|count| count.most).filter(|&most| most < 1 << 20);
+    let known = |around| affine.trip_count(module, around).map(|count| count.most).filter(|&most| most < 1 << 28);
     module.loops_around(op).map(|around| known(around).unwrap_or(8) as f64).product()
 }

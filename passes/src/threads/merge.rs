@@ -2,6 +2,7 @@ use keelback_analysis::{AXES, Coordinate, Facts, LaunchShape, Loops, Quantity, R
 use keelback_dialects::{arith, kern, scf};
 use keelback_ir::{Declined, Mapping, Meaning, Module, Op, Position, Result, Rewriter, Traits, Type, Value};
 
+use super::report::is_assertion;
 use super::{atomics, check_movable, cooperates, hot_launch};
 use crate::arithmetic::simplify_ranges;
 use crate::generic::tidy;
@@ -173,7 +174,7 @@ impl Kernel<'_> {
         if !self.has_barrier {
             self.find_early_branches(body, &mut expected);
         }
-        expected.retain(|&op| self.is_smooth(&cautious, module.operand(op, 0), 16));
+        expected.retain(|&op| is_assertion(module, op) || self.is_smooth(&cautious, module.operand(op, 0), 16));
         (if expected.is_empty() { cautious } else { Lockstep::new(module, body, &seeds, &expected) }, expected)
     }
 

@@ -7,6 +7,8 @@ mod atomics;
 mod build;
 mod facts;
 mod merge;
+mod report;
+mod spread;
 mod staging;
 mod swap;
 
@@ -15,8 +17,10 @@ pub use facts::AssumeFacts;
 use keelback_analysis::dataflow::dense;
 use keelback_analysis::{Alias, Facts, Quantity, UnderlyingObject, element};
 use keelback_dialects::kern;
-use keelback_ir::{Declined, EffectKind, Match, Module, Op, OpDef, Result, Rewriter, Traits, decline};
+use keelback_ir::{Declined, EffectKind, Match, Module, Op, Result, Rewriter, Traits, decline};
 pub use merge::MergeThreads;
+pub use report::ReportRaises;
+pub use spread::SpreadLoops;
 pub use staging::{StageRows, TileThreads};
 pub use swap::SwapAxes;
 
@@ -51,20 +55,26 @@ fn cooperates(module: &Module, function: Op) -> bool {
 
 type Planner<'a, Plan> = &'a dyn Fn(&Module, Op, [i64; 3], &mut Context) -> Result<Plan, Declined>;
 
+/// Is given the function once it has been tidied, and the ops that it had before.
+type Finisher = fn(&mut Rewriter, &mut Context, Op, &[Op]);
+type Subject = fn(&Module, Op) -> bool;
+
 /// Plans and makes one change to each hot kernel that has a `subject` op. A remark gives what `apply` says, or why there
 /// is no change.
 fn rearrange<Plan>(
     ir: &mut Rewriter,
     module: Op,
     cx: &mut Context,
-    (subject, name, unchanged): (&OpDef, &str, &str),
+    (subject, name, unchanged): (Subject, &str, &str),
     plan: Planner<Plan>,
     apply: &dyn Fn(&mut Rewriter, Op, &Plan) -> String,
+    finish: Option<Finisher>,
 ) -> Result<()> {
     for function in ir.functions(module) {
         let Some((_, block)) = hot_launch(ir, function) else { continue };
         with_loop_ops(ir, cx, function, |ir, cx| {
-            if ir.find_all(function, subject).is_empty() {
+            let ops = ir.walk(function);
+            if !ops.iter().any(|&op| subject(ir, op)) {
                 return Ok(());
             }
             let (plan, mut summary) = (plan(ir, function, block, cx), String::new());
@@ -73,6 +83,7 @@ fn rearrange<Plan>(
                 Ok(()) => {
                     cx.remark(ir.loc(function), || summary);
                     tidy(ir, function, cx)?;
+                    finish.into_iter().for_each(|finish| finish(ir, cx, function, &ops));
                     simplify_ranges(ir, function, cx)?;
                 }
             }

@@ -19,13 +19,13 @@ const WORTHWHILE: f64 = 0.7;
 impl Pass for SwapAxes {
     fn run(&self, ir: &mut Rewriter, function: Op, cx: &mut Context) -> Result<()> {
         let Some((mut facts, block)) = hot_launch(ir, function) else { return Ok(()) };
-        if block[1..] == [1, 1] || LaunchShape::read(ir, function).is_some() {
+        let mut shape = LaunchShape::read(ir, function).unwrap_or(LaunchShape::unchanged(block));
+        if block[1..] == [1, 1] || (shape.axes, shape.merged) != ([0, 1, 2], [1; 3]) {
             return Ok(());
         }
         let choice = best_axis(ir, function, &facts, block, cx);
         let swapped = ir.attempt("swap-axes", function, |ir| {
             let axis = choice?;
-            let mut shape = LaunchShape::unchanged(block);
             shape.block.swap(0, axis);
             shape.axes.swap(0, axis);
             for op in ir.find_all(function, &kern::POSITION) {

@@ -37,6 +37,8 @@ use crate::program::Argument;
 
 /// Of each kind, for one signature and device.
 const MOST_VARIANTS: usize = 4;
+/// A hot variant that spills no more bytes than these may still be many times as fast, so timing judges it.
+const MOST_SPILLED: u32 = 128;
 /// How many threads a kernel must have run to be hot. Each further hot variant takes eight times as many.
 const HOT_THREADS: u64 = 1 << 21;
 /// How many threads one counts for, by how deep the kernel's loops nest.
@@ -290,7 +292,7 @@ impl Variants {
             return Ok(());
         };
         let Ok(hot) = self.load(hot) else { return Ok(()) };
-        if hot.local_bytes() > 0 {
+        if hot.local_bytes() > MOST_SPILLED {
             self.add_rough(launch)?;
         } else if is_cached.is_some() {
             // A later process may have other sizes.
@@ -317,6 +319,7 @@ impl Variants {
         let related = tried.iter().filter(|earlier| is_last || observe::have_one_shape(earlier, &exact));
         let mut facts = related.fold(exact.clone(), observe::join);
         facts.hot = Some(if self.mode == Mode::Eager { 1 } else { self.busy_threads() });
+        facts.capability = self.workshop.generator.capability();
         tried.push(facts.clone());
         facts
     }
@@ -332,7 +335,7 @@ impl Variants {
     /// A hot variant that needs more registers than it can have would be slower, or fail to launch.
     fn drop_if_short_of_registers(&self, variant: &Variant) {
         let usual = self.rough().map(|(_, first)| first).chain(self.all()).next();
-        let spills = usual.is_some_and(|usual| variant.local_bytes() > usual.local_bytes());
+        let spills = usual.is_some_and(|usual| variant.local_bytes() > usual.local_bytes() + MOST_SPILLED);
         let block = variant.facts().block().map(|block| LaunchConfig::new([1; 3], block.map(|size| size as u32)));
         if spills || block.is_some_and(|config| !variant.program().fits(&config)) {
             variant.mark_dropped();

@@ -9,7 +9,7 @@ use crate::lower::build::Build;
 use crate::lower::storage::{Arena, Contents, address_of, define_global, extent, used_globals};
 
 pub(super) const GLOBAL: u32 = 1;
-const SHARED: u32 = 3;
+pub(in crate::lower) const SHARED: u32 = 3;
 const CONSTANT: u32 = 4;
 
 /// A module may declare no more. Beyond it, shared arrays take the start of dynamic shared memory.

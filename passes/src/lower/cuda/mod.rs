@@ -6,9 +6,10 @@ mod record;
 mod threads;
 
 use keelback_dialects::{func, gpu, kern, llvm};
-use keelback_ir::{Attr, Op, Position, Result, Rewriter, Value};
+use keelback_ir::{Attr, Op, Position, Result, Rewriter, Type, Value};
 
 use self::memory::Memory;
+pub(super) use self::memory::SHARED;
 use super::LaunchInfo;
 use super::build::{Build, struct_type};
 use super::legal::{definitions, finish, is_kernel};
@@ -75,14 +76,23 @@ fn number_sites(ir: &mut Rewriter) {
 
 fn inline_ptx(ir: &mut Rewriter, op: Op) -> Vec<Value> {
     let (operands, types) = (ir.operands(op).to_vec(), ir.types(ir.results(op)));
-    let [code, constraints] = ["code", "constraints"].map(|name| ir.attr(op, name).cloned());
-    let returned = if types.len() > 1 { vec![struct_type(&types)] } else { types.clone() };
+    let text = ["code", "constraints"].map(|name| ir.attr(op, name).cloned().expect("the op has been verified"));
+    inline_assembly(ir, text, &operands, &types)
+}
+
+pub(super) fn inline_assembly(
+    ir: &mut Rewriter,
+    [code, constraints]: [Attr; 2],
+    operands: &[Value],
+    types: &[Type],
+) -> Vec<Value> {
+    let returned = if types.len() > 1 { vec![struct_type(types)] } else { types.to_vec() };
     let builder = ir.build(&llvm::INLINE_ASM).operands(operands).results(returned).flag("has_side_effects", true);
-    let results = builder.optional_attr("asm_string", code).optional_attr("constraints", constraints).values();
+    let results = builder.attr("asm_string", code).attr("constraints", constraints).values();
     if types.len() <= 1 {
         return results;
     }
-    types.into_iter().enumerate().map(|(position, ty)| ir.extract(results[0], position, ty)).collect()
+    types.iter().enumerate().map(|(position, &ty)| ir.extract(results[0], position, ty)).collect()
 }
 
 fn make_gpu_function(ir: &mut Rewriter, kernel: Op) {

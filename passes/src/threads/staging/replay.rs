@@ -1,12 +1,18 @@
 //! Computing a kernel's values again, for any thread of a tile and any iteration.
 
+use std::rc::Rc;
+
 use keelback_analysis::{Affine, Alias, Coordinate, Quantity, parameter_position};
 use keelback_dialects::{arith, kern, scf};
 use keelback_ir::{Effect, Mapping, Module, Op, Rewriter, Traits, Value};
 use rustc_hash::FxHashMap;
 
-use super::Tile;
-use crate::threads::build::{cut, int, load, plus};
+use super::axes::{Launch, Span};
+use super::clamp::clamp_indices;
+use super::nest::{Guard, Nest};
+use super::tile::{Place, Tile};
+use crate::Context;
+use crate::threads::build::load;
 
 /// What a value depends on, as a set of these bits. The first three are the positions of a [`Point`].
 pub(super) type Inputs = u8;
@@ -18,47 +24,60 @@ pub(super) const MEMORY: Inputs = 8;
 pub(super) const CARRIED: Inputs = 16;
 
 /// A thread's place in the tile along x and y, and the number of an iteration.
-pub(super) type Point = [Option<Value>; 3];
+pub(super) type Point = [Option<Place>; 3];
 
 /// The values of a kernel that can be computed before it runs, for a thread that may never come to them.
+#[derive(Default)]
+pub(super) struct Known {
+    pub inputs: FxHashMap<Value, Inputs>,
+    /// For an induction variable, the trip counts of its nest from the innermost, and which of those is its own. One that
+    /// does not depend on the iteration is of the outer nest.
+    pub digits: FxHashMap<Value, (Vec<i64>, usize)>,
+}
+
+/// Finds those values.
 pub(super) struct Replayable<'a> {
-    affine: &'a Affine,
-    alias: &'a Alias,
+    launch: &'a Launch,
+    affine: Rc<Affine>,
+    alias: Rc<Alias>,
     /// How many axes a tile spans.
     axes: usize,
     /// The effects that write, among the ops seen so far.
     writes: Vec<Effect>,
-    pub inputs: FxHashMap<Value, Inputs>,
+    pub known: Known,
 }
 
 impl<'a> Replayable<'a> {
-    pub(super) fn new(
-        module: &Module,
-        function: Op,
-        affine: &'a Affine,
-        alias: &'a Alias,
-        axes: usize,
-    ) -> Replayable<'a> {
+    pub(super) fn new(module: &Module, function: Op, launch: &'a Launch, axes: usize, cx: &mut Context) -> Self {
         let inputs = module.arguments(scf::body(module, function)).iter().map(|&argument| (argument, 0)).collect();
-        Replayable { affine, alias, axes, writes: vec![], inputs }
+        let (affine, alias) = (cx.analysis(module, function), cx.analysis(module, function));
+        Replayable { launch, affine, alias, axes, writes: vec![], known: Known { inputs, ..Known::default() } }
     }
 
     /// Takes in the next op, in the order in which they run.
     pub(super) fn add(&mut self, module: &Module, op: Op) {
         if let Some(inputs) = self.of_op(module, op) {
-            self.inputs.extend(module.results(op).iter().map(|&result| (result, inputs)));
+            self.known.inputs.extend(module.results(op).iter().map(|&result| (result, inputs)));
         }
         self.writes.extend(module.effects(op).into_iter().chain(module.effects_within(op)).filter(Effect::may_write));
     }
 
     /// What all of the values depend on, if all can be computed.
     pub(super) fn of(&self, values: &[Value]) -> Option<Inputs> {
-        values.iter().try_fold(0, |all, value| Some(all | self.inputs.get(value)?))
+        values.iter().try_fold(0, |all, value| Some(all | self.known.inputs.get(value)?))
+    }
+
+    fn of_span(&self, span: Span) -> Inputs {
+        let has_part = |&axis: &usize| self.launch.axes[axis].iter().any(|digit| span.holds(digit.span));
+        (0..self.axes).filter(has_part).map(|axis| 1 << axis).sum()
     }
 
     fn of_op(&self, module: &Module, op: Op) -> Option<Inputs> {
+        if let Some(&span) = module.results(op).first().and_then(|result| self.launch.indices.get(result)) {
+            return Some(self.of_span(span));
+        }
         let own = match Coordinate::of(module, op) {
-            Some(Coordinate::Thread(axis) | Coordinate::Block(axis)) if axis < self.axes => 1 << axis,
+            Some(Coordinate::Thread(axis) | Coordinate::Block(axis)) => self.of_span(Span::whole(axis)),
             _ if module.is(op, &kern::LOAD) => self.can_load_early(module, op).then_some(MEMORY)?,
             _ => can_run_anywhere(module, op).then_some(0)?,
         };
@@ -101,23 +120,59 @@ pub(super) fn free_values(module: &Module, op: Op) -> Vec<Value> {
 #[derive(Clone)]
 pub(super) struct Replay<'a> {
     pub tile: &'a Tile<'a>,
-    inputs: &'a FxHashMap<Value, Inputs>,
+    pub known: &'a Known,
     made: FxHashMap<(Value, Point), Value>,
     /// For the result of an earlier loop, the shared array that holds it for each place along x.
     pub published: FxHashMap<Value, Value>,
 }
 
 impl<'a> Replay<'a> {
-    pub(super) fn new(tile: &'a Tile, inputs: &'a FxHashMap<Value, Inputs>) -> Replay<'a> {
-        Replay { tile, inputs, made: FxHashMap::default(), published: FxHashMap::default() }
+    pub(super) fn new(tile: &'a Tile, known: &'a Known) -> Replay<'a> {
+        Replay { tile, known, made: FxHashMap::default(), published: FxHashMap::default() }
     }
 
     fn key(&self, value: Value, point: Point) -> (Value, Point) {
-        (value, [0, 1, 2].map(|at| point[at].filter(|_| self.inputs[&value] >> at & 1 == 1)))
+        (value, [0, 1, 2].map(|at| point[at].filter(|_| self.known.inputs[&value] >> at & 1 == 1)))
     }
 
-    pub(super) fn can_make(&self, value: Value) -> bool {
-        self.inputs.contains_key(&value)
+    /// Makes what the op takes from outside, so that no iteration has to. What nothing turns out to use is erased later.
+    pub(super) fn prepare(&mut self, ir: &mut Rewriter, op: Op, point: Point) {
+        for value in free_values(ir, op).into_iter().filter(|value| self.known.inputs.contains_key(value)) {
+            self.value(ir, value, point);
+        }
+    }
+
+    /// Whether all of the guards hold at the point, and `first` too. `None` if there is nothing to test.
+    pub(super) fn holds(
+        &mut self,
+        ir: &mut Rewriter,
+        guards: &[Guard],
+        point: Point,
+        first: Option<Value>,
+    ) -> Option<Value> {
+        guards.iter().fold(first, |all, &(test, wanted)| {
+            let (test, flip) = (self.value(ir, test, point), arith::constant(ir, (!wanted).into()));
+            let holds = ir.create(&arith::XORI, [test, flip]);
+            Some(all.map_or(holds, |all| ir.create(&arith::ANDI, [all, holds])))
+        })
+    }
+
+    /// Gives what one iteration of a nest makes of the values that it carries, if `runs` holds.
+    pub(super) fn iterate(
+        &mut self,
+        ir: &mut Rewriter,
+        nest: &Nest,
+        point: Point,
+        runs: Option<Value>,
+        carried: &[Value],
+    ) -> Vec<Value> {
+        nest.carried.iter().zip(carried).for_each(|(&argument, &value)| self.set(argument, point, value));
+        let runs = self.holds(ir, &nest.guards, point, runs);
+        let next = |(&yielded, &old): (&Value, &Value)| {
+            let new = self.value(ir, yielded, point);
+            runs.map_or(new, |runs| ir.create(&arith::SELECT, [runs, new, old]))
+        };
+        nest.yielded.iter().zip(carried).map(next).collect()
     }
 
     /// Has `new` stand for `value` at the point.
@@ -136,15 +191,17 @@ impl<'a> Replay<'a> {
 
     fn make(&mut self, ir: &mut Rewriter, value: Value, point: Point) -> Value {
         if let Some(&array) = self.published.get(&value) {
-            return load(ir, array, point[0].expect("a loop's result depends on the thread"));
+            let place = point[0].expect("a loop's result depends on the thread").value(ir);
+            return load(ir, array, place);
         }
-        if let Some(&axis) = self.tile.launch.indices.get(&value) {
-            return self.tile.index(ir, axis, &point[..2]);
+        if let Some(&span) = self.tile.launch.indices.get(&value) {
+            return self.tile.span(ir, span, &point[..2]);
         }
         let Some(op) = ir.producer(value) else {
             let Some(induction) = ir.induction(ir.block_owner(ir.defining_block(value))) else { return value };
             let [lower, step] = [induction.lower, induction.step].map(|bound| self.value(ir, bound, point));
-            let number = cut(ir, point[2].expect("an induction variable depends on the iteration"), ir.ty(value));
+            let (counts, position) = &self.known.digits[&value];
+            let number = point[2].unwrap_or_else(|| self.tile.index(ir, 1, &point)).digit(ir, counts, *position);
             let distance = ir.create(&arith::MULI, [number, step]);
             return ir.create(&arith::ADDI, [lower, distance]);
         };
@@ -162,17 +219,4 @@ impl<'a> Replay<'a> {
         ir.results(op).iter().for_each(|&result| self.set(result, point, mapping.value(result)));
         mapping.value(value)
     }
-}
-
-/// This changes no index that is in bounds.
-fn clamp_indices(ir: &mut Rewriter, op: Op) {
-    let (position, array) = (ir.position(), ir.operand(op, 0));
-    for (axis, index) in kern::indices(ir, op).to_vec().into_iter().enumerate() {
-        let extent = ir.at(op).build(&kern::DIM).operands([array]).attr("axis", axis as i64).value();
-        let (zero, last) = (int(ir, 0), plus(ir, extent, -1));
-        let natural = ir.create(&arith::MAXSI, [index, zero]);
-        let clamped = ir.create(&arith::MINSI, [natural, last]);
-        ir.set_operand(op, 1 + axis, clamped);
-    }
-    ir.set_position(position);
 }

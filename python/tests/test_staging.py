@@ -1,0 +1,272 @@
+"""Hot variants that stage their loops give the bits of the general code, or with fastmath, sums as good."""
+
+import math
+
+import numpy as np
+import pytest
+from keelback import cuda
+
+pytestmark = pytest.mark.filterwarnings("ignore:Grid size")
+f32 = np.float32
+
+
+def data(*shape, dtype=f32):
+    return (np.random.default_rng(shape).standard_normal(shape) * 4).astype(dtype)
+
+
+def blocks(extents, block):
+    return tuple(-(-extent // size) for extent, size in zip(extents, block, strict=True)), block
+
+
+@pytest.fixture
+def run(target, monkeypatch):
+    """Gives the last argument after a launch of the general code and after one of the hot variant."""
+    if target == "opencl":
+        pytest.skip("OpenCL's threads are not rearranged")
+
+    def both(function, launch, *hosts, **options):
+        def once(mode):
+            monkeypatch.setenv("KEELBACK_SPECIALIZE", mode)
+            kernel, arrays = cuda.jit(**options)(function), [cuda.to_device(host) for host in hosts]
+            kernel[launch](*arrays)
+            return kernel, arrays[-1].copy_to_host()
+
+        (_, general), (kernel, hot) = once("0"), once("hot")
+        assert [variant["rearranged"] for code in kernel.overloads.values() for variant in code.variants] == [True]
+        return general, hot
+
+    return both
+
+
+def assert_same_bits(general, hot):
+    assert np.where(general != general, 9, general).tobytes() == np.where(hot != hot, 9, hot).tobytes()
+
+
+def convolve(x, w, out):
+    col, row, z = cuda.grid(3)
+    s, o = z // w.shape[0], z % w.shape[0]
+    if s < out.shape[0] and row < out.shape[2] and col < out.shape[3]:
+        total = f32(0)
+        for c in range(w.shape[1]):
+            for p in range(w.shape[2]):
+                if not 0 <= row + p - 1 < x.shape[2]:
+                    continue
+                for q in range(w.shape[3]):
+                    if 0 <= col + q - 1 < x.shape[3]:
+                        total += f32(x[s, c, row + p - 1, col + q - 1]) * f32(w[o, c, p, q])
+        out[s, o, row, col] = total
+
+
+def test_padding_of_a_convolution_adds_nothing_even_beside_an_infinity(run):
+    x, w = data(2, 5, 7, 11), data(20, 5, 3, 3)
+    w[3, 1, 0, 0] = np.inf
+    general, hot = run(convolve, blocks((11, 7, 41), (8, 4, 1)), x, w, data(2, 20, 7, 11))
+    assert np.isfinite(hot[:, 3, 0]).all()
+    assert_same_bits(general, hot)
+
+
+def test_convolution_with_channels_last_and_one_index(run):
+    def kernel(x, w, out):
+        t = cuda.grid(1)
+        rest = t // out.shape[3]
+        o, col, row = t - rest * out.shape[3], rest % out.shape[2], rest // out.shape[2] % out.shape[1]
+        s = rest // (out.shape[1] * out.shape[2])
+        if t >= out.size:
+            return
+        total = f32(0)
+        for p in range(w.shape[0]):
+            for q in range(w.shape[1]):
+                for c in range(w.shape[2]):
+                    total += x[s, 2 * row + p, col + q, c] * w[p, q, c, o]
+        out[s, row, col, o] = max(total, 0) + cuda.threadIdx.x
+
+    hosts = data(3, 10, 9, 12), data(2, 3, 12, 28), data(3, 5, 7, 28)
+    assert_same_bits(*run(kernel, blocks((hosts[-1].size,), (96,)), *hosts))
+
+
+def test_block_for_each_matrix_of_a_batch(run):
+    def kernel(a, b, out):
+        s, i, j = cuda.blockIdx.x, cuda.threadIdx.x, cuda.threadIdx.y
+        out[s, i, j] = 1
+        for k in range(a.shape[2]):
+            out[s, i, j] += a[s, i, k] * b[s, k, j]
+
+    assert_same_bits(*run(kernel, (5, (24, 20)), data(5, 24, 36), data(5, 36, 20), data(5, 24, 20)))
+
+
+@pytest.mark.parametrize(("m", "k", "n"), [(37, 50, 45), (72, 44, 136), (128, 64, 256)])
+@pytest.mark.parametrize("orders", ["CC", "CF", "FC", "FF"])
+class TestProducts:
+    def hosts(self, dtype, out, m, k, n, orders):
+        a, b = data(m, k, dtype=dtype), data(k, n, dtype=dtype)
+        return np.asarray(a, order=orders[0]), np.asarray(b, order=orders[1]), data(m, n, dtype=out)
+
+    @staticmethod
+    def kernel(a, b, out):
+        j, i = cuda.grid(2)
+        if i < out.shape[0] and j < out.shape[1]:
+            total = out[i, j]
+            for k in range(a.shape[1]):
+                total += a[i, k] * b[k, j]
+            out[i, j] = total
+
+    @pytest.mark.parametrize("dtype", [np.float32, np.float64])
+    def test_no_bit_changes(self, run, dtype, m, k, n, orders):
+        a, b, out = self.hosts(dtype, dtype, m, k, n, orders)
+        a[0], b[:, 0], out[0, 0] = 0, -1, -0.0
+        a[1] *= np.finfo(dtype).smallest_subnormal * 4
+        out[1], a[2, -1], b[-1, 3] = 0, np.inf, np.nan
+        assert_same_bits(*run(self.kernel, blocks((n, m), (16, 16)), a, b, out))
+
+    def test_halves_with_fastmath(self, run, m, k, n, orders):
+        a, b, out = self.hosts(np.float16, f32, m, k, n, orders)
+        _, hot = run(self.kernel, blocks((n, m), (16, 16)), a, b, out, fastmath=True)
+        np.testing.assert_allclose(hot, out + a.astype(float) @ b.astype(float), atol=1e-3)
+
+
+def test_convolution_of_halves_with_fastmath(run):
+    hosts = data(2, 5, 7, 11, dtype=np.float16), data(20, 5, 3, 3, dtype=np.float16), data(2, 20, 7, 11)
+    np.testing.assert_allclose(*run(convolve, blocks((11, 7, 40), (8, 4, 1)), *hosts, fastmath=True), atol=1e-3)
+
+
+@pytest.mark.parametrize("shape", [(37, 300), (5, 4100), (70, 1031)])
+@pytest.mark.parametrize("order", "CF")
+class TestSplitLoops:
+    def test_integers_and_extremes_keep_their_bits(self, run, shape, order):
+        def kernel(a, out):
+            i = cuda.grid(1)
+            if i < a.shape[0]:
+                top, low, count = a[i, 0], f32(-0.0), i
+                for k in range(a.shape[1]):
+                    top, low = max(top, a[i, k]), min(low, abs(a[i, k]))
+                    count += a[i, k] > 1
+                out[i, 0], out[i, 1], out[i, 2] = top, low, count
+
+        a = np.asarray(data(*shape), order=order)
+        a[0, 0], a[1, 7], a[2, 5] = np.nan, np.nan, 0
+        assert_same_bits(*run(kernel, blocks(shape[:1], (32,)), a, data(shape[0], 3)))
+
+    def test_sums_with_fastmath(self, run, shape, order):
+        def kernel(a, w, out):
+            i = cuda.grid(1)
+            if i < a.shape[0]:
+                total = out[i]
+                for k in range(a.shape[1]):
+                    if a[i, k] > -1:
+                        total += math.fabs(a[i, k]) * w[k]
+                out[i] = total
+
+        a, w, out = np.asarray(data(*shape), order=order), data(shape[1]), data(shape[0])
+        _, hot = run(kernel, blocks(shape[:1], (32,)), a, w, out, fastmath=True)
+        np.testing.assert_allclose(hot, out + (np.abs(a) * (a > -1)) @ w.astype(float), atol=5e-3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_search_through_an_outer_loop_keeps_its_order(run, dtype):
+    def kernel(x, centres, out):
+        i = cuda.grid(1)
+        if i < x.shape[0]:
+            best, label, sums = dtype(np.inf), -1, x[i, 0]
+            for c in range(2, centres.shape[0]):
+                if c == i:
+                    continue
+                total = dtype(0)
+                for k in range(x.shape[1]):
+                    total += x[i, k] * centres[c, k]
+                sums += total * centres[c, 0]
+                if total < best:
+                    best, label = total, c
+            out[i, 0], out[i, 1] = label, sums
+
+    x, centres = data(150, 21, dtype=dtype), data(141, 21, dtype=dtype)
+    centres[70:] = centres[:71]
+    assert_same_bits(*run(kernel, blocks((150,), (64,)), x, centres, data(150, 2, dtype=dtype)))
+
+
+def test_grid_stride_loops_around_a_product(run):
+    def kernel(a, b, out):
+        first_j, first_i = cuda.grid(2)
+        step_j, step_i = cuda.gridsize(2)
+        for i in range(first_i, out.shape[0], step_i):
+            for j in range(first_j, out.shape[1], step_j):
+                total = f32(cuda.blockIdx.x + 10 * cuda.gridDim.x + 100 * first_i)
+                for k in range(a.shape[1]):
+                    total += a[i, k] * b[k, j]
+                out[i, j] += total
+
+    assert_same_bits(*run(kernel, ((2, 1), (8, 4)), data(37, 20), data(20, 45), data(37, 45)))
+
+
+def test_thread_for_each_row_of_a_product(run):
+    def kernel(a, b, out):
+        i = cuda.grid(1)
+        if i < out.shape[0]:
+            for j in range(1, out.shape[1], 2):
+                for k in range(a.shape[1]):
+                    out[i, j] += a[i, k] * b[k, j]
+
+    assert_same_bits(*run(kernel, (2, 32), data(37, 20), data(20, 45), data(37, 45)))
+
+
+def test_row_that_is_stored_while_it_is_summed(run):
+    def kernel(x, out):
+        i = cuda.grid(1)
+        if i < x.shape[0]:
+            total = f32(0)
+            for j in range(x.shape[1]):
+                out[i, j] = math.exp(x[i, j] / f32(9))
+                total += out[i, j]
+            for j in range(x.shape[1]):
+                out[i, j] /= total
+
+    assert_same_bits(*run(kernel, (2, 32), data(37, 300), data(37, 300)))
+
+
+@pytest.mark.parametrize("order", ["ij", "ji"])
+def test_atomics_that_stay_at_an_element_of_a_large_array(run, order):
+    rows_first = order == "ij"
+
+    def kernel(x, out):
+        j, i = cuda.grid(2)
+        if i < x.shape[0] and j < x.shape[1]:
+            cuda.atomic.sub(out, (1, (i if rows_first else j) // 2), x[i, j])
+
+    assert_same_bits(*run(kernel, ((9, 10), (8, 4)), np.rint(data(37, 70)), np.zeros((3, 50000), f32)))
+
+
+def saxpy(a, b, out):
+    j, i = cuda.grid(2)
+    assert a[i, j] < 99, "too large"
+    out[i, j] = 2 * a[i, j] + b[i, j]
+
+
+def product(a, b, out):
+    j, i = cuda.grid(2)
+    assert a[i, j] < 99, "too large"
+    for k in range(a.shape[1]):
+        out[i, j] += b[i, k] * b[k, j]
+
+
+def transposed(a, b, out):
+    j, i = cuda.grid(2)
+    assert a[i, j] < 99, "too large"
+    for k in range(1 + j % 2):
+        out[j, i] = b[j, i] + b[j, i - k] + b[j - k, i]
+
+
+@pytest.mark.parametrize("function", [saxpy, product, transposed])
+def test_rearranged_thread_raises_as_itself_and_ends_no_other(target, monkeypatch, function):
+    def once(mode):
+        monkeypatch.setenv("KEELBACK_SPECIALIZE", mode)
+        kernel, a, out = cuda.jit(function), data(64, 64), cuda.to_device(np.zeros((64, 64), f32))
+        a[41, 22] = 100
+        with pytest.raises(AssertionError, match="too large") as raised:
+            kernel[(4, 8), (16, 8)](cuda.to_device(a), cuda.to_device(data(64, 64)), out)
+            cuda.synchronize()
+        variants = [variant["rearranged"] for code in kernel.overloads.values() for variant in code.variants]
+        return [str(raised.value), *getattr(raised.value, "__notes__", [])], out.copy_to_host(), variants
+
+    (message, general, _), (hot_message, hot, variants) = once("0"), once("hot")
+    assert hot_message == message and "(6, 1, 0)" in "".join(message)
+    assert_same_bits(general, hot)
+    assert variants == [target != "opencl"]
