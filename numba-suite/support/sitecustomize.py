@@ -74,7 +74,7 @@ if os.environ.get("NUMBA_SUITE_RELEASE") == "0.30.4":
     INTERNAL_MODULES = """
         _compat codegen core.analysis core.bytecode core.caching core.callconv core.compiler core.controlflow
         core.imputils core.inline_closurecall core.ir core.ir_utils core.options core.postproc core.pythonapi
-        core.rewrites core.untyped_passes cudadrv.dummyarray cudadrv.nvvm flags launchconfig
+        core.rewrites core.untyped_passes cudadrv.dummyarray cudadrv.nvvm flags
     """
     ADDED["config"] |= {"CUDA_DEBUG_POLY": False}
     ADDED["cudadrv.nvrtc"]["_get_nvrtc_version"] = lambda: sys.modules["keelback.cuda.cudadrv.nvrtc"].get_version()

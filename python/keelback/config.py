@@ -58,6 +58,8 @@ _SETTINGS: dict[str, tuple[Callable[[str], object], object]] = {
     "CUDA_ENABLE_MINOR_VERSION_COMPATIBILITY": (_flag, 0),
     "CUDA_ENABLE_NRT": (_flag, 0),
     "CUDA_ENABLE_PYNVJITLINK": (_flag, 0),
+    "CUDA_LOG_API_ARGS": (_flag, 0),
+    "CUDA_LOG_LEVEL": (str, ""),
     "CUDA_LOG_SIZE": (int, 1024),
     "CUDA_NRT_STATS": (_flag, 0),
     "CUDA_VERBOSE_JIT_LOG": (_flag, 1),
@@ -79,6 +81,9 @@ CUDA_USE_NVIDIA_BINDING = False
 
 
 def __getattr__(name: str) -> Any:
+    # numba-cuda leaves this setting to NVIDIA's bindings, whose variable its programs therefore set.
+    if name == "CUDA_PER_THREAD_DEFAULT_STREAM" and os.environ.get(f"CUDA_PYTHON_{name}", "0") not in ("", "0"):
+        return 1
     numba_settings = getattr(sys.modules.get("numba.core.config"), "__dict__", {})
     if name in numba_settings and not name.startswith("_") and name != "CUDA_DEFAULT_PTX_CC":
         return numba_settings[name]

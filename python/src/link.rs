@@ -85,6 +85,7 @@ fn compile_cuda_source(
     source: &Bound<'_, PyAny>,
     name: &str,
     cc: (u32, u32),
+    arch_suffix: Option<char>,
     ltoir: bool,
     flags: Vec<String>,
 ) -> PyResult<(Vec<u8>, String)> {
@@ -93,6 +94,7 @@ fn compile_cuda_source(
     (options.ltoir, options.include_folders) = (ltoir, configured_include_folders(py)?);
     options.include_folders.splice(0..0, folder_of(name));
     options.flags = flags;
+    options.arch_suffix = arch_suffix;
     waiting(py, || cuda::compile_source(&source, name, &options)).map(|compiled| (compiled.code, compiled.log))
 }
 

@@ -85,3 +85,48 @@ def test_link_and_launch_errors_are_clear(needs_nvrtc):
 def test_cuda_c_can_use_the_cpp_library(needs_nvrtc):
     source = "#include <cuda/std/type_traits>\n__device__ int same() { return cuda::std::is_same_v<int, int>; }"
     assert "same" in nvrtc.compile(source, "traits.cu", (7, 5))[0]
+
+
+# Only `sm_90a` has this instruction.
+SPECIFIC = """extern "C" __device__ int specific(int *out) {
+    asm volatile("wgmma.fence.sync.aligned;");
+    *out = 7;
+    return 0;
+}"""
+specific = cuda.declare_device("specific", "int32()", link=cuda.CUSource(SPECIFIC))
+
+
+def calls_specific(out):
+    out[0] = specific()
+
+
+def holds_specific(out):
+    cuda.inline_ptx("wgmma.fence.sync.aligned;", None)
+    out[0] = 7
+
+
+@pytest.fixture
+def needs_hopper(needs_nvrtc):
+    if cuda.get_current_device().compute_capability != (9, 0):
+        pytest.skip("needs compute capability 9.0")
+
+
+def test_cuda_c_compiles_for_an_architecture_with_a_suffix(needs_hopper):
+    signature = "void(int32[::1])"
+    (_, linked), _ = cuda.compile_all(
+        calls_specific, signature, cc=(9, 0, "a"), output="ptx", device=False, abi="numba"
+    )
+    assert ".target sm_90a" in linked.data
+    optimised = cuda.jit(calls_specific)._specialization(signature).inspect_lto_ptx()
+    assert ".target sm_90a" in optimised and "wgmma.fence" in optimised
+    assert "sm_90a" not in cuda.jit(lambda out: None).inspect_asm(signature)
+    with pytest.raises(ValueError, match="suffix 'z'"):
+        nvrtc.compile(SPECIFIC, "specific.cu", (9, 0, "z"))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("function", "lto"), [(calls_specific, True), (calls_specific, False), (holds_specific, None)])
+def test_linked_code_and_inline_ptx_may_use_all_that_the_gpu_has(needs_hopper, function, lto):
+    out = cuda.to_device(np.int32([0]))
+    cuda.jit(function, lto=lto)[128, 128](out)
+    assert out[0] == 7

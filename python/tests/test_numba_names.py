@@ -207,3 +207,40 @@ def test_aligned_and_packed_records_stay_apart():
     for align in (False, True):
         array = cuda.to_device(np.zeros(1, np.dtype([("left", np.float16), ("right", np.float16)], align=align)))
         assert array.dtype.isalignedstruct == align
+
+
+def test_a_kernel_names_the_class_of_ml_dtypes(target):
+    bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
+
+    @cuda.jit
+    def rounded(out):
+        kept = cuda.local.array(1, bfloat16)
+        kept[0] = 257
+        out[0], out[1] = bfloat16(1.001), kept[0]
+
+    out = cuda.to_device(np.zeros(2))
+    rounded[128, 1](out)
+    assert out.copy_to_host().tolist() == [1, 256]
+
+
+def test_the_buffers_and_views_of_cuda_core_are_arrays(target):
+    if target == "opencl":
+        pytest.skip("an OpenCL buffer has no address")
+    core, utils = pytest.importorskip("cuda.core", minversion="0.5.1"), pytest.importorskip("cuda.core.utils")
+
+    @cuda.jit
+    def last(a, out):
+        out[0], out[1] = len(a), a[len(a) - 1]
+
+    data, out = cuda.to_device(np.uint8([1, 2, 200])), cuda.to_device([0, 0])
+    last[128, 1](core.Buffer.from_handle(data.__cuda_array_interface__["data"][0], 3), out)
+    assert out.copy_to_host().tolist() == [3, 200]
+    if target == "cuda":
+        view = utils.StridedMemoryView.from_cuda_array_interface(cuda.to_device(np.arange(9))[::2], stream_ptr=-1)
+        last[128, 1](view, out)
+        assert out.copy_to_host().tolist() == [5, 8]
+
+
+def test_the_variable_of_nvidias_bindings_gives_each_thread_its_stream(monkeypatch):
+    monkeypatch.setenv("CUDA_PYTHON_CUDA_PER_THREAD_DEFAULT_STREAM", "1")
+    assert cuda.config.CUDA_PER_THREAD_DEFAULT_STREAM == 1

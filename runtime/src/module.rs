@@ -32,6 +32,8 @@ pub struct JitOptions {
     pub verbose: bool,
     /// The share of the L1 cache, in percent, that kernels would like as shared memory. It is a hint, and only to CUDA.
     pub shared_memory_carveout: Option<u8>,
+    /// `a` or `f`, to link for an architecture with instructions of its own, such as `sm_90a`.
+    pub arch_suffix: Option<char>,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]

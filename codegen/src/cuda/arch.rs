@@ -35,6 +35,16 @@ impl Arch {
         })
     }
 
+    /// The architecture with all the instructions of this compute capability, whose code runs on no other: `sm_90a`.
+    pub fn specific_to(major: u32, minor: u32) -> Option<Self> {
+        format!("sm_{major}{minor}a").parse().ok()
+    }
+
+    /// The `a` of `sm_90a`, or the `f` of `sm_100f`.
+    pub fn suffix(self) -> Option<char> {
+        self.suffix.chars().next()
+    }
+
     /// The compute capability as one number: 90 for `sm_90`.
     pub fn capability(self) -> u32 {
         self.capability

@@ -56,6 +56,11 @@ pub enum Failure {
 }
 
 impl Typed {
+    /// Whether it holds instructions as text, which may be some that only `sm_90a` or the like has.
+    pub fn has_inline_ptx(&self) -> bool {
+        !self.module.find_all(self.module.root(), &kern::PTX).is_empty()
+    }
+
     /// The PTX once nvJitLink has optimised it together with `links`, or its own if it would not be linked so.
     pub fn lto_ptx(&self, links: Vec<Input>, arch: Arch) -> Result<String, Failure> {
         let options = self.options_for("cuda", arch);
@@ -65,7 +70,7 @@ impl Typed {
         }
         let own = Input::new(InputKind::LtoIr, "kernel", emit(Stage::LtoIr)?);
         let capability = (arch.capability() / 10, arch.capability() % 10);
-        Ok(cuda::link_to_ptx(capability, &[vec![own], links].concat(), &self.settings.for_device())?)
+        Ok(cuda::link_to_ptx(capability, &[vec![own], links].concat(), &self.settings.for_device(arch))?)
     }
 }
 
@@ -89,7 +94,7 @@ impl Generator {
             true => Lto::Required,
         };
         let options = typed.options_for(&typed.options.target, arch.unwrap_or(typed.options.cuda.arch));
-        let (compiler, jit) = (typed.compiler.clone(), typed.settings.for_device());
+        let (compiler, jit) = (typed.compiler.clone(), typed.settings.for_device(options.cuda.arch));
         // What passes in Python make is then seen by the other process alone, so there is no key.
         let cache = cache.filter(|_| typed.outside.is_none() || !compiler.has_interpreted_passes());
         Generator { compiler, outside: typed.outside.clone(), device, options, jit, links, lto, cache, can_wait: false }

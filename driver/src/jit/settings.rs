@@ -1,6 +1,7 @@
 //! What a program asks for when it has a function compiled.
 
 use keelback_codegen::cuda::{DebugInfo, LaunchBounds};
+use keelback_codegen::cuda::Arch;
 use keelback_dialects::{Signature, kern};
 use keelback_ir::{Attr, Op, Rewriter};
 use keelback_runtime::JitOptions;
@@ -36,18 +37,19 @@ impl Settings {
             options.cuda.debug_info = if self.debug { DebugInfo::Full } else { DebugInfo::Lines };
         }
         options.cuda.force_inline = self.force_inline;
-        options.cuda.max_registers = self.for_device().max_registers;
+        options.cuda.max_registers = self.for_device(options.cuda.arch).max_registers;
         options.cuda.launch_bounds = LaunchBounds::from_arguments(&self.launch_bounds);
         options
     }
 
     /// For the device's own compiler.
-    pub(super) fn for_device(&self) -> JitOptions {
+    pub(super) fn for_device(&self, arch: Arch) -> JitOptions {
         let mut jit = JitOptions::default();
         jit.debug_info = self.is_for_debugger();
         jit.line_info = !jit.debug_info && (self.debug || self.line_info);
         jit.max_registers = Some(self.max_registers).filter(|count| *count > 0);
         jit.shared_memory_carveout = self.shared_memory_carveout;
+        jit.arch_suffix = arch.suffix();
         jit
     }
 

@@ -141,6 +141,7 @@ _SUBMODULES = {
     "fp16",
     "intrinsics",
     "kernels",
+    "launchconfig",
     "libdevice",
     "np",
     "random",

@@ -10,6 +10,11 @@ import numpy as np
 
 from keelback import _native
 from keelback._native import DeviceNDArray, Event, Stream
+from keelback._native import as_cuda_array as as_cuda_array
+from keelback._native import device_array as device_array
+from keelback._native import from_cuda_array_interface as from_cuda_array_interface
+from keelback._native import synchronize as synchronize
+from keelback._native import to_device as to_device
 from keelback.cuda.cudadrv import devices
 from keelback.cuda.cudadrv.devicearray import ManagedNDArray, MappedNDArray
 from keelback.cuda.cudadrv.driver import Device

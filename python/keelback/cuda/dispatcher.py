@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TextIO
 from keelback import _native, errors
 from keelback._native import LaunchConfiguration as LaunchConfiguration
 from keelback._native import Specialization as Specialization
+from keelback.cuda import launchconfig
 from keelback.cuda.cudadrv import devices
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ class CUDADispatcher(_native.Dispatcher):
         # Whether it has one signature, for good.
         self.specialized = False
         self.specializations: dict[tuple[Any, ...], CUDADispatcher] = {}
+        self._hooks = launchconfig._Hooks()
 
     def __repr__(self) -> str:
         return f"CUDADispatcher({vars(self).get('py_func')})"
@@ -98,7 +100,14 @@ class CUDADispatcher(_native.Dispatcher):
         """Compiles every signature again, with the values that globals have now."""
         self._forget()
         self.specializations.clear()
-        self._specializations()
+        if self._hooks.by_shape is None:
+            self._specializations()
+        else:
+            self._hooks.by_shape.clear()
+
+    def mark_launch_config_sensitive(self) -> None:
+        """For an overload that has read `launchconfig`: each grid, block and `sharedmem` gets code of its own."""
+        launchconfig._mark_sensitive(self)
 
     def enable_caching(self) -> None:
         """Does nothing, as every kernel goes through the disk cache."""
@@ -132,8 +141,11 @@ class CUDADispatcher(_native.Dispatcher):
         other.specialized = self.specialized
         return other
 
-    def call(self, args: tuple[object, ...], griddim: Any, blockdim: Any, stream: Any, sharedmem: int) -> None:
-        self.configure(griddim, blockdim, stream, sharedmem)(*args)
+    def call(self, args: tuple[object, ...], griddim: Any, *others: Any, **named: Any) -> None:
+        """Launches with `griddim`, `blockdim`, `stream` and `sharedmem`, or with the configuration that holds them."""
+        if isinstance(config := griddim, LaunchConfiguration):
+            griddim, others = config.griddim, (config.blockdim, config.stream, config.sharedmem)
+        self.configure(griddim, *others, **named)(*args)
 
     @functools.cached_property
     def _parameters(self) -> "inspect.Signature":

@@ -151,8 +151,15 @@ pub(super) fn as_cuda_array<'py>(obj: &Bound<'py, PyAny>, sync: bool) -> PyResul
     from_cuda_array_interface(&description_of(obj)?.ok_or_else(missing)?, Some(obj), sync)
 }
 
+/// The object's own description, or one that is made for it if it comes from `cuda.core`.
 pub(super) fn description_of<'py>(object: &Bound<'py, PyAny>) -> PyResult<Option<Bound<'py, PyAny>>> {
-    object.getattr_opt(intern!(object.py(), "__cuda_array_interface__"))
+    let py = object.py();
+    let own = object.getattr_opt(intern!(py, "__cuda_array_interface__"))?;
+    if own.is_some() || !object.get_type().module().is_ok_and(|it| it.to_string_lossy().starts_with("cuda.core.")) {
+        return Ok(own);
+    }
+    let made = py.import("keelback.cuda.cudadrv._cuda_core")?.call_method1("describe", (object,))?;
+    Ok((!made.is_none()).then_some(made))
 }
 
 /// `object` as a device array when it is in device memory, ours or another library's. For a lazy view it is a

@@ -15,6 +15,7 @@ use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 use super::debug::{Pending, bundle_folder};
 use super::dispatcher::Dispatcher;
 use super::given::Given;
+use super::launchconfig;
 use super::specialization::Specialization;
 use crate::array::Arguments;
 use crate::errors::{OrRaise, waiting};
@@ -131,12 +132,15 @@ impl Configured {
 
     /// With a path for a `bundle`, writes the launch there and does not start it.
     #[inline]
-    fn launch(&self, args: &Bound<'_, PyTuple>, bundle: Option<&Path>) -> PyResult<()> {
+    fn launch<'py>(&self, this: &Bound<'py, Self>, args: &Bound<'py, PyTuple>, bundle: Option<&Path>) -> PyResult<()> {
         let py = args.py();
         let (dispatcher, device) = (self.dispatcher.bind(py), device::current(py)?);
         let (mut arrays, mut given) = (Arguments::new(py, device, &self.stream)?, Given::default());
         given.read(args, &mut arrays)?;
-        let mut route = Dispatcher::route(dispatcher, &given)?;
+        let (ref dispatcher, mut route) = match dispatcher.get().quick_route(&given) {
+            Some(route) => (dispatcher.clone(), route),
+            None => launchconfig::route(this, args, &given)?,
+        };
         let mut converted;
         let slots = if route.plan.is_identity {
             &mut given.slots
@@ -207,11 +211,11 @@ impl Configured {
     }
 
     #[cold]
-    fn launch_with_extensions(&self, args: &Bound<'_, PyTuple>, bundle: Option<&Path>) -> PyResult<()> {
+    fn launch_with_extensions<'py>(&self, this: &Bound<'py, Self>, args: &Bound<'py, PyTuple>, bundle: Option<&Path>) -> PyResult<()> {
         let py = args.py();
         let afterwards = PyList::empty(py);
         let details = (args, self.stream.to_object(py), &afterwards);
-        self.launch(self.dispatcher.bind(py).call_method1("_prepare", details)?.cast()?, bundle)?;
+        self.launch(this, self.dispatcher.bind(py).call_method1("_prepare", details)?.cast()?, bundle)?;
         afterwards.iter().try_for_each(|step| step.call0().map(drop))
     }
 
@@ -223,22 +227,34 @@ impl Configured {
 #[pymethods]
 impl Configured {
     #[pyo3(signature = (*args, **keywords))]
-    fn __call__(&self, args: &Bound<'_, PyTuple>, keywords: Option<&Bound<'_, PyDict>>) -> PyResult<()> {
+    fn __call__<'py>(this: &Bound<'py, Self>, args: &Bound<'py, PyTuple>, keywords: Option<&Bound<'py, PyDict>>) -> PyResult<()> {
+        let (own, dispatcher) = (this.get(), this.get().dispatcher.bind(args.py()));
         if let Some(keywords) = keywords.filter(|keywords| !keywords.is_empty()) {
-            return self
-                .__call__(self.dispatcher.bind(args.py()).call_method1("_bind", (args, keywords))?.cast()?, None);
+            return Self::__call__(this, dispatcher.call_method1("_bind", (args, keywords))?.cast()?, None);
         }
-        match self.shape {
+        match own.shape {
             Shape::Tasks(0) => Ok(()),
-            _ if self.dispatcher.get().extensions.bind(args.py()).is_empty() => self.launch(args, None),
-            _ => self.launch_with_extensions(args, None),
+            _ if dispatcher.get().extensions.bind(args.py()).is_empty() => own.launch(this, args, None),
+            _ => own.launch_with_extensions(this, args, None),
         }
     }
 
     /// Writes the kernel, this launch shape and a copy of the arguments to a file, and launches nothing.
     #[pyo3(signature = (path, *args))]
-    fn bundle(&self, path: PathBuf, args: &Bound<'_, PyTuple>) -> PyResult<()> {
-        self.launch_with_extensions(args, Some(&path))
+    fn bundle<'py>(this: &Bound<'py, Self>, path: PathBuf, args: &Bound<'py, PyTuple>) -> PyResult<()> {
+        this.get().launch_with_extensions(this, args, Some(&path))
+    }
+
+    /// The arguments of the launch that this thread is compiling for, or running callbacks for; otherwise `None`.
+    #[getter]
+    fn args<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        launchconfig::module(py)?.call_method0("_arguments")
+    }
+
+    /// Each is called with the specialization and the configuration, before each of the kernel's launches like this.
+    #[getter]
+    fn pre_launch_callbacks<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        launchconfig::module(this.py())?.call_method1("_callbacks", (this,))
     }
 
     #[getter]
@@ -256,14 +272,16 @@ impl Configured {
         self.stream.to_object(py)
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
-        let (dispatcher, stream) = (self.dispatcher.bind(py), self.stream(py));
-        match self.shape {
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> PyResult<Bound<'py, PyAny>> {
+        let (py, own) = (this.py(), this.get());
+        launchconfig::module(py)?.call_method1("_check_picklable", (this,))?;
+        let (dispatcher, stream) = (own.dispatcher.bind(py), own.stream(py));
+        match own.shape {
             Shape::Fixed(grid, block) => {
-                (dispatcher.getattr("configure")?, (grid, block, stream, self.sharedmem)).into_bound_py_any(py)
+                (dispatcher.getattr("configure")?, (grid, block, stream, own.sharedmem)).into_bound_py_any(py)
             }
             Shape::Tasks(tasks) => {
-                (dispatcher.getattr("forall")?, (tasks, 0, stream, self.sharedmem)).into_bound_py_any(py)
+                (dispatcher.getattr("forall")?, (tasks, 0, stream, own.sharedmem)).into_bound_py_any(py)
             }
         }
     }

@@ -108,7 +108,7 @@ fn write_file(path: &Path, text: &str) -> PyResult<()> {
 
 pub(super) fn options_for(py: Python<'_>, typed: &Typed, target: &str) -> PyResult<keelback::Options> {
     typed.compiler.target(target).map_err(|error| PyValueError::new_err(error.message().to_owned()))?;
-    Ok(typed.options_for(target, super::generate::arch_of(py, device::current(py)?)?))
+    Ok(typed.options_for(target, super::generate::arch_of(py, device::current(py)?, typed, false)?))
 }
 
 fn parse_facts(text: Option<&str>) -> PyResult<Option<Facts>> {

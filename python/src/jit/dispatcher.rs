@@ -1,6 +1,6 @@
 //! Finds the specialization for a launch's arguments, and compiles it if there is none.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use keelback_dialects::{Signature, Ty};
@@ -29,6 +29,8 @@ pub(crate) struct Dispatcher {
     pub(super) extensions: Py<PyList>,
     /// One bit for each small grid size that has been warned of.
     warned_grids: [AtomicU64; 2],
+    /// Whether each launch goes through [`super::launchconfig`].
+    is_watched: AtomicBool,
 }
 
 #[derive(Default)]
@@ -59,9 +61,18 @@ impl Dispatcher {
     }
 
     #[inline]
+    fn known_route(&self, given: &Given<'_>) -> Option<Arc<Route>> {
+        self.state().routes.iter().find(|route| *route.keys == *given.keys).cloned()
+    }
+
+    /// The route, if a launch can take it without running any Python code.
+    #[inline]
+    pub(super) fn quick_route(&self, given: &Given<'_>) -> Option<Arc<Route>> {
+        self.known_route(given).filter(|_| !self.is_watched.load(Relaxed))
+    }
+
     pub(super) fn route<'py>(this: &Bound<'py, Self>, given: &Given<'py>) -> PyResult<Arc<Route>> {
-        let known = this.get().state().routes.iter().find(|route| *route.keys == *given.keys).cloned();
-        known.map_or_else(|| Self::add_route(this, given), Ok)
+        this.get().known_route(given).map_or_else(|| Self::add_route(this, given), Ok)
     }
 
     #[cold]
@@ -206,7 +217,7 @@ impl Dispatcher {
     #[new]
     #[pyo3(signature = (*_args, **_keywords))]
     fn new(py: Python<'_>, _args: &Bound<'_, PyTuple>, _keywords: Option<&Bound<'_, PyDict>>) -> Self {
-        Self { state: Mutex::default(), extensions: PyList::empty(py).unbind(), warned_grids: Default::default() }
+        Self { state: Mutex::default(), extensions: PyList::empty(py).unbind(), warned_grids: Default::default(), is_watched: false.into() }
     }
 
     fn __getitem__(this: &Bound<'_, Self>, sizes: &Bound<'_, PyAny>) -> PyResult<Configured> {
@@ -270,6 +281,10 @@ impl Dispatcher {
     fn _specializations(this: &Bound<'_, Self>) -> PyResult<Vec<Py<Specialization>>> {
         let signatures: Vec<_> = this.get().state().entries.iter().map(|(signature, _)| signature.clone()).collect();
         signatures.iter().map(|signature| Self::specialization(this, signature)).collect()
+    }
+
+    fn _watch_launches(&self) {
+        self.is_watched.store(true, Relaxed);
     }
 
     /// Drops all code, and keeps the signatures.

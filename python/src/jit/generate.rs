@@ -31,15 +31,18 @@ pub(super) fn arch_for(py: Python<'_>, capability: Capability) -> PyResult<Arch>
     arch.map_err(|error| errors::exception(py, "CCSupportError", (error.to_string(),)))
 }
 
-/// The architecture that kernels are compiled for on this device.
-pub(super) fn arch_of(py: Python<'_>, device: Device) -> PyResult<Arch> {
+/// The architecture that a kernel is compiled for on this device. Inline PTX and linked code may use all that the GPU
+/// has. Other code gains nothing by that, so its PTX stays fit for later GPUs.
+pub(super) fn arch_of(py: Python<'_>, device: Device, typed: &Typed, has_links: bool) -> PyResult<Arch> {
     let forced: Option<Capability> = config::setting(py, "FORCE_CUDA_CC")?.extract()?;
     let (major, minor) = device.info().compute_capability;
-    arch_for(py, forced.unwrap_or(Capability::Plain(major, minor)))
+    let wants_all = forced.is_none() && (has_links || typed.has_inline_ptx());
+    let specific = wants_all.then(|| Arch::specific_to(major, minor)).flatten();
+    specific.map_or_else(|| arch_for(py, forced.unwrap_or(Capability::Plain(major, minor))), Ok)
 }
 
 pub(super) fn generator(py: Python<'_>, typed: &Typed, links: Vec<Input>, device: Device) -> PyResult<Generator> {
-    let arch = (device.target() == Target::Cuda).then(|| arch_of(py, device)).transpose()?;
+    let arch = (device.target() == Target::Cuda).then(|| arch_of(py, device, typed, !links.is_empty())).transpose()?;
     if !links.is_empty() {
         crate::link::search_python_path(py)?;
     }

@@ -7,6 +7,7 @@ mod debug;
 mod dispatcher;
 mod generate;
 mod given;
+mod launchconfig;
 pub(crate) mod overloads;
 mod specialization;
 pub(crate) mod typing;

@@ -159,6 +159,10 @@ impl Specialization {
         Self::on(this, device::current(this.py())?)
     }
 
+    fn arch(&self, py: Python<'_>) -> PyResult<keelback::codegen::cuda::Arch> {
+        generate::arch_of(py, device::current(py)?, &self.typed, !self.links.bind(py).is_empty())
+    }
+
     fn attributes(this: &Bound<'_, Self>) -> PyResult<KernelAttributes> {
         Ok(Self::here(this)?.program.kernel().attributes())
     }
@@ -183,7 +187,7 @@ fn dump(function: &Bound<'_, PyAny>, typed: &Typed, device: Device) -> PyResult<
     let py = function.py();
     for (settings, stage) in STAGES {
         if settings.iter().map(|name| config::is_set(py, name)).collect::<PyResult<Vec<_>>>()?.contains(&true) {
-            let code = emit(py, typed, stage, "cuda", generate::arch_of(py, device)?)?;
+            let code = emit(py, typed, stage, "cuda", generate::arch_of(py, device, typed, false)?)?;
             let text =
                 format!("// ----- {} {}, at stage {stage}\n{code}", function.getattr("__name__")?, typed.signature);
             py.import("builtins")?.call_method1("print", (text,))?;
@@ -262,7 +266,7 @@ impl Specialization {
     ) -> PyResult<Bound<'py, PyAny>> {
         let target =
             if cuda || matches!(stage, "ptx" | "nvvm" | "ltoir") { "cuda" } else { &self.typed.options.target };
-        let arch = cc.map_or_else(|| generate::arch_of(py, device::current(py)?), |cc| generate::arch_for(py, cc))?;
+        let arch = cc.map_or_else(|| self.arch(py), |cc| generate::arch_for(py, cc))?;
         emit(py, &self.typed, stage.parse().map_err(PyValueError::new_err)?, target, arch)
     }
 
@@ -290,7 +294,7 @@ impl Specialization {
     /// The PTX once nvJitLink has optimised it together with the CUDA C and LTO-IR that are linked.
     fn inspect_lto_ptx(&self, py: Python<'_>) -> PyResult<String> {
         let links = self.links.bind(py).iter().map(|item| link::input(&item)).collect::<PyResult<Vec<_>>>()?;
-        let arch = generate::arch_of(py, device::current(py)?)?;
+        let arch = self.arch(py)?;
         link::search_python_path(py)?;
         py.detach(|| self.typed.lto_ptx(links, arch)).map_err(|failure| generate::exception(py, failure))
     }

@@ -35,8 +35,8 @@ pub(crate) fn ty_of_object(object: &Bound<'_, PyAny>) -> PyResult<Option<Ty>> {
         if let Some(ty) = class.getattr_opt("__keelback_struct__")? {
             return read(&ty, 0).map(Some);
         }
-        let is_number = class.is_subclass(&numpy.getattr("number")?)? || class.is(numpy.getattr("bool_")?);
-        // Abstract classes such as `numpy.integer` have no name in common with a dtype.
+        // `ml_dtypes.bfloat16` is no `numpy.number`. Abstract classes have no name in common with a dtype.
+        let is_number = class.is_subclass(&numpy.getattr("generic")?)?;
         let scalar = is_number.then(|| class.name()).transpose()?.and_then(|name| Scalar::named(&name.to_string()));
         return scalar.map_or_else(|| enum_ty(class), |scalar| Ok(Some(scalar.into())));
     }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use cudarc::driver::sys::CUjitInputType;
+use cudarc::driver::sys::{CUjit_option, CUjitInputType};
 
 use keelback_toolkit::Component;
 
@@ -102,7 +102,7 @@ pub fn link(device: Device, inputs: &[Input], options: &JitOptions) -> Result<Li
     let (inputs, warnings) = prepare(compute_capability, inputs, options)?;
     let (cubin, log) = match lto {
         true => linker()?.link(compute_capability, &inputs, options, Product::Cubin),
-        false => link_with_driver(gpu, &inputs, options).or_else(|error| {
+        false => link_with_driver(gpu, compute_capability, &inputs, options).or_else(|error| {
             // The driver refuses code from a later minor release, but loads what a newer nvJitLink makes of it.
             let is_newer = |linker: &&NvJitLink| driver_version().is_ok_and(|driver| linker.version() > driver);
             let Some(linker) = linker().ok().filter(is_newer) else { return Err(error) };
@@ -140,6 +140,7 @@ fn prepare<'a>(
     let mut compile = |input: &Input| {
         let mut source_options = SourceOptions::new(compute_capability);
         source_options.ltoir = lto;
+        source_options.arch_suffix = options.arch_suffix;
         source_options.include_folders.clone_from(&input.include_folders);
         source_options.flags.extend(options.max_registers.map(|count| format!("-maxrregcount={count}")));
         source_options.flags.extend(options.line_info.then(|| "-lineinfo".to_owned()));
@@ -161,9 +162,15 @@ fn prepare<'a>(
     Ok((inputs, warnings))
 }
 
-fn link_with_driver(gpu: &Gpu, inputs: &[Cow<'_, Input>], options: &JitOptions) -> Result<(Vec<u8>, String)> {
+fn link_with_driver(gpu: &Gpu, (major, minor): (u32, u32), inputs: &[Cow<'_, Input>], options: &JitOptions) -> Result<(Vec<u8>, String)> {
     let _entered = gpu.enter()?;
     let mut jit = JitSession::new(options);
+    if let Some(suffix) = options.arch_suffix {
+        // `CU_COMPUTE_ACCELERATED_TARGET_BASE` and `CU_COMPUTE_FAMILY_TARGET_BASE`.
+        let base = if suffix == 'a' { 0x10000 } else { 0x20000 };
+        jit.keys.push(CUjit_option::CU_JIT_TARGET);
+        jit.values.push(std::ptr::without_provenance_mut((base + major * 10 + minor) as usize));
+    }
     let mut state = null_mut();
     // SAFETY: a context is current, and `jit` outlives the link state.
     unsafe {
@@ -234,8 +241,9 @@ impl NvJitLink {
         options: &JitOptions,
         product: Product,
     ) -> Result<(Vec<u8>, String)> {
+        let arch = format!("sm_{major}{minor}{}", String::from_iter(options.arch_suffix));
         let flags = [
-            Some(format!("-arch=sm_{major}{minor}")),
+            Some(format!("-arch={arch}")),
             inputs.iter().any(|input| input.kind == InputKind::LtoIr).then(|| "-lto".to_owned()),
             options.max_registers.map(|count| format!("-maxrregcount={count}")),
             // It has no levels in between.
@@ -266,7 +274,7 @@ impl NvJitLink {
                     (self.destroy)(&raw mut handle);
                 }
                 let (release, update) = self.version();
-                let problem = format!("nvJitLink {release}.{update} cannot link for sm_{major}{minor}");
+                let problem = format!("nvJitLink {release}.{update} cannot link for {arch}");
                 return Err(Error::Link(format!("{problem}; install one that knows this GPU")));
             }
             let add = |(input, name): (&Cow<'_, Input>, &std::ffi::CString)| {

@@ -83,6 +83,8 @@ pub fn nvrtc_version() -> Result<(u32, u32)> {
 #[non_exhaustive]
 pub struct SourceOptions {
     pub compute_capability: (u32, u32),
+    /// The `a` of `sm_90a`. It is dropped if NVRTC does not know the compute capability.
+    pub arch_suffix: Option<char>,
     /// Make LTO-IR, not PTX.
     pub ltoir: bool,
     /// Searched before the toolkit's headers.
@@ -93,7 +95,7 @@ pub struct SourceOptions {
 
 impl SourceOptions {
     pub fn new(compute_capability: (u32, u32)) -> Self {
-        Self { compute_capability, ltoir: false, include_folders: Vec::new(), flags: Vec::new() }
+        Self { compute_capability, arch_suffix: None, ltoir: false, include_folders: Vec::new(), flags: Vec::new() }
     }
 }
 
@@ -125,7 +127,9 @@ fn compile_with(nvrtc: &Nvrtc, source: &[u8], name: &str, options: &SourceOption
         Error::Nvrtc(format!("GPU compute capability {major}.{minor} is not supported by the installed NVRTC"))
     })?;
     let native = arch == wanted && !options.ltoir;
-    let mut flags = vec![format!("-arch={}_{arch}", if native { "sm" } else { "compute" }), "-rdc=true".to_owned()];
+    let kind = if native { "sm" } else { "compute" };
+    let suffix = String::from_iter(options.arch_suffix.filter(|_| arch == wanted));
+    let mut flags = vec![format!("-arch={kind}_{arch}{suffix}"), "-rdc=true".to_owned()];
     flags.extend(options.ltoir.then(|| "-dlto".to_owned()));
     let toolkit = Toolkit::up_to(nvrtc.version().0).include_folders(&nvrtc.path);
     let folders = options.include_folders.iter().chain(&toolkit);

@@ -216,11 +216,18 @@ class Context:
     def create_module_image(self, image: bytes) -> Module:
         return Module(self.native, bytes(image))
 
-    def get_active_blocks_per_multiprocessor(self, func: Function, blocksize: int, memsize: int) -> int:
+    def get_active_blocks_per_multiprocessor(
+        self, func: Function, blocksize: int, memsize: int, flags: object = None
+    ) -> int:
         return func.active_blocks_per_multiprocessor(blocksize, memsize)
 
     def get_max_potential_block_size(
-        self, func: Function, b2d_func: Callable[[int], int] | int | None, memsize: int, blocksizelimit: int
+        self,
+        func: Function,
+        b2d_func: Callable[[int], int] | int | None,
+        memsize: int,
+        blocksizelimit: int,
+        flags: object = None,
     ) -> tuple[int, int]:
         """The grid and block sizes that fill the device. `b2d_func` gives the shared bytes for a block size."""
         if not callable(b2d_func):
