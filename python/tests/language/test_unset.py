@@ -161,3 +161,17 @@ def test_a_variable_that_only_another_branch_sets_gives_a_warning_too():
         assert values(kernel, 1, count=1) == [5]
     with pytest.warns(errors.NumbaWarning), pytest.raises(UnboundLocalError, match="'count'"):
         values(kernel, 0, count=1)
+
+
+@pytest.mark.parametrize("use", ["out[0] = max(total, 1)", "kept[total % 2] = total; out[0] = kept[total % 2]"])
+def test_many_unset_variables_that_meet_are_each_checked_once(target, use):
+    names = [f"v{at}" for at in range(24)]
+    lines = ["def kernel(out, missing):", "kept = cuda.local.array(2, np.int64)"]
+    lines += [f"if missing != {at}: {name} = 1" for at, name in enumerate(names)]
+    scope = {"cuda": cuda, "np": np}
+    exec("\n ".join([*lines, f"total = {' + '.join(names)}", use]), scope)
+    kernel, out = cuda.jit(scope["kernel"]), np.zeros(1, np.int64)
+    kernel[1, 1](out, -1)
+    assert out[0] == 24
+    with pytest.raises(UnboundLocalError, match="'v17'"):
+        kernel[1, 1](out, 17)

@@ -27,7 +27,7 @@ struct Gap {
     of: Value,
 }
 
-pub(super) struct Flags {
+pub(super) struct Flags<'a> {
     zeros: FxHashSet<Value>,
     reach: Reach,
     calls: FxHashMap<Op, Vec<Op>>,
@@ -36,6 +36,8 @@ pub(super) struct Flags {
     /// For each view of a local array, the same view of a second one, whose elements are nonzero where the first's come
     /// of the variable.
     twins: FxHashMap<Value, Value>,
+    /// The ops that read the program's values only to compute flags.
+    helpers: &'a mut FxHashSet<Op>,
 }
 
 fn truth(ir: &mut Rewriter, holds: bool) -> Value {
@@ -55,9 +57,9 @@ fn any(ir: &mut Rewriter, mut flags: Vec<Value>) -> Value {
     flags.into_iter().reduce(|a, b| ir.create(&arith::ORI, [a, b])).unwrap_or_else(|| truth(ir, false))
 }
 
-impl Flags {
+impl Flags<'_> {
     /// Adds the flags that the sinks need, and no others.
-    pub(super) fn tests(ir: &mut Rewriter, graph: &CallGraph, zeros: &[Value], mut reach: Reach) -> Vec<Test> {
+    pub(super) fn tests(ir: &mut Rewriter, graph: &CallGraph, zeros: &[Value], mut reach: Reach, helpers: &mut FxHashSet<Op>) -> Vec<Test> {
         if reach.sinks.is_empty() {
             return vec![];
         }
@@ -66,7 +68,7 @@ impl Flags {
         let (returned, locals) = (std::mem::take(&mut reach.returned), reach.locals.clone());
         let sinks = std::mem::take(&mut reach.sinks);
         let (known, gaps, twins) = Default::default();
-        let mut flags = Flags { zeros: zeros.iter().copied().collect(), reach, calls, known, gaps, twins };
+        let mut flags = Flags { zeros: zeros.iter().copied().collect(), reach, calls, known, gaps, twins, helpers };
         for (&function, positions) in &returned {
             flags.add_results(ir, function, &Vec::from_iter(positions.iter().copied()));
         }
@@ -190,7 +192,7 @@ impl Flags {
         if ir.is(op, &kern::LOAD)
             && let Some(twin) = self.twin(ir, ir.operand(op, 0))
         {
-            let load = ir.after(op).copy_op(op, &mut Mapping::default());
+            let load = self.copy(ir.after(op), op);
             ir.set_operand(load, 0, twin);
             let (mark, zero) = (ir.result(load), number(ir, ir.ty(value), 0));
             let is_float = ir.ty(value).is_float();
@@ -203,9 +205,17 @@ impl Flags {
             // The operand that is not chosen plays no part.
             let [then, otherwise] = [flags[1], flags[2]].map(|flag| flag.unwrap_or_else(|| truth(ir, false)));
             let condition = ir.operand(op, 0);
-            flags = vec![flags[0], Some(ir.create(&arith::SELECT, [condition, then, otherwise]))];
+            let chosen = ir.create(&arith::SELECT, [condition, then, otherwise]);
+            self.helpers.extend(ir.producer(chosen));
+            flags = vec![flags[0], Some(chosen)];
         }
         any(ir, flags.into_iter().flatten().collect())
+    }
+
+    fn copy(&mut self, ir: &mut Rewriter, op: Op) -> Op {
+        let copy = ir.copy_op(op, &mut Mapping::default());
+        self.helpers.insert(copy);
+        copy
     }
 
     /// `None` unless it is a view of a local array that the variable may be stored in.
@@ -214,7 +224,7 @@ impl Flags {
         let op = ir.producer(view)?;
         if !self.twins.contains_key(&view) {
             let base = ir.has(op, Traits::VIEW).then(|| ir.operand(op, 0)).and_then(|base| self.twin(ir, base));
-            let copy = ir.after(op).copy_op(op, &mut Mapping::default());
+            let copy = self.copy(ir.after(op), op);
             base.into_iter().for_each(|base| ir.set_operand(copy, 0, base));
             self.twins.insert(view, ir.result(copy));
         }
@@ -229,7 +239,7 @@ impl Flags {
         let (is_unset, last) = (any(ir.at(op), flags), operands.len() - 1);
         let [one, zero] = [1, 0].map(|it| number(ir, ir.ty(operands[last]), it));
         let mark = ir.create(&arith::SELECT, [is_unset, one, zero]);
-        let store = ir.copy_op(op, &mut Mapping::default());
+        let store = self.copy(ir, op);
         ir.set_operand(store, 0, twin);
         ir.set_operand(store, last, mark);
     }

@@ -9,7 +9,7 @@ mod reach;
 use indexmap::IndexMap;
 use keelback_dialects::{Const, arith, kern};
 use keelback_ir::{Dominance, Module, Op, Result, Rewriter, Value};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::flags::Flags;
 use self::reach::Reach;
@@ -37,10 +37,11 @@ impl Pass for CheckUnset {
         if kern::entry_function(ir).is_some_and(|entry| ir.str_attr(entry, kern::ABI) == Some("c")) {
             return Ok(());
         }
+        let mut helpers = FxHashSet::default();
         for (name, zeros) in variables {
             let graph = cx.analysis::<CallGraph>(ir, root);
-            let reach = Reach::new(ir, &graph, &zeros);
-            let tests = Flags::tests(ir, &graph, &zeros, reach);
+            let reach = Reach::new(ir, &graph, &zeros, &helpers);
+            let tests = Flags::tests(ir, &graph, &zeros, reach, &mut helpers);
             let message = format!("variable '{name}' is used, but the path that the thread took never set it");
             let exception = Const::Exception("UnboundLocalError".into(), [Const::Str(message.into())].into());
             for test in without_repeats(ir, tests) {

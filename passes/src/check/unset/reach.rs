@@ -4,6 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 use keelback_analysis::UnderlyingObject;
 use keelback_dialects::{ArrayTy, func, kern, library};
 use keelback_ir::{Module, Op, Traits, Type, Use, Value};
+use rustc_hash::FxHashSet;
 
 use crate::analysis::CallGraph;
 use crate::check::is_access;
@@ -66,11 +67,13 @@ fn accesses(module: &Module, local: Op) -> Option<Vec<Op>> {
 }
 
 impl Reach {
-    pub(super) fn new(module: &Module, graph: &CallGraph, zeros: &[Value]) -> Reach {
+    /// `helpers` compute other variables' flags. To follow them would give flags to flags, twice as many each time.
+    pub(super) fn new(module: &Module, graph: &CallGraph, zeros: &[Value], helpers: &FxHashSet<Op>) -> Reach {
         let mut reach = Reach { values: zeros.iter().copied().collect(), ..Reach::default() };
         let mut next = 0;
         while let Some(&value) = reach.values.get_index(next) {
-            module.uses(value).iter().for_each(|&used| reach.follow(module, graph, value, used));
+            let uses = module.uses(value).iter().filter(|used| !helpers.contains(&used.op));
+            uses.for_each(|&used| reach.follow(module, graph, value, used));
             next += 1;
         }
         reach
