@@ -1,7 +1,7 @@
 //! What a program asks for when it has a function compiled.
 
-use keelback_codegen::cuda::{DebugInfo, LaunchBounds};
 use keelback_codegen::cuda::Arch;
+use keelback_codegen::cuda::{DebugInfo, LaunchBounds};
 use keelback_dialects::{Signature, kern};
 use keelback_ir::{Attr, Op, Rewriter};
 use keelback_runtime::JitOptions;

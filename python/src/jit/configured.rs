@@ -211,7 +211,12 @@ impl Configured {
     }
 
     #[cold]
-    fn launch_with_extensions<'py>(&self, this: &Bound<'py, Self>, args: &Bound<'py, PyTuple>, bundle: Option<&Path>) -> PyResult<()> {
+    fn launch_with_extensions<'py>(
+        &self,
+        this: &Bound<'py, Self>,
+        args: &Bound<'py, PyTuple>,
+        bundle: Option<&Path>,
+    ) -> PyResult<()> {
         let py = args.py();
         let afterwards = PyList::empty(py);
         let details = (args, self.stream.to_object(py), &afterwards);
@@ -227,7 +232,11 @@ impl Configured {
 #[pymethods]
 impl Configured {
     #[pyo3(signature = (*args, **keywords))]
-    fn __call__<'py>(this: &Bound<'py, Self>, args: &Bound<'py, PyTuple>, keywords: Option<&Bound<'py, PyDict>>) -> PyResult<()> {
+    fn __call__<'py>(
+        this: &Bound<'py, Self>,
+        args: &Bound<'py, PyTuple>,
+        keywords: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<()> {
         let (own, dispatcher) = (this.get(), this.get().dispatcher.bind(args.py()));
         if let Some(keywords) = keywords.filter(|keywords| !keywords.is_empty()) {
             return Self::__call__(this, dispatcher.call_method1("_bind", (args, keywords))?.cast()?, None);

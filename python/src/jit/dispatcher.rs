@@ -217,7 +217,12 @@ impl Dispatcher {
     #[new]
     #[pyo3(signature = (*_args, **_keywords))]
     fn new(py: Python<'_>, _args: &Bound<'_, PyTuple>, _keywords: Option<&Bound<'_, PyDict>>) -> Self {
-        Self { state: Mutex::default(), extensions: PyList::empty(py).unbind(), warned_grids: Default::default(), is_watched: false.into() }
+        Self {
+            state: Mutex::default(),
+            extensions: PyList::empty(py).unbind(),
+            warned_grids: Default::default(),
+            is_watched: false.into(),
+        }
     }
 
     fn __getitem__(this: &Bound<'_, Self>, sizes: &Bound<'_, PyAny>) -> PyResult<Configured> {

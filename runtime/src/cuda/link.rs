@@ -162,7 +162,12 @@ fn prepare<'a>(
     Ok((inputs, warnings))
 }
 
-fn link_with_driver(gpu: &Gpu, (major, minor): (u32, u32), inputs: &[Cow<'_, Input>], options: &JitOptions) -> Result<(Vec<u8>, String)> {
+fn link_with_driver(
+    gpu: &Gpu,
+    (major, minor): (u32, u32),
+    inputs: &[Cow<'_, Input>],
+    options: &JitOptions,
+) -> Result<(Vec<u8>, String)> {
     let _entered = gpu.enter()?;
     let mut jit = JitSession::new(options);
     if let Some(suffix) = options.arch_suffix {

@@ -59,7 +59,13 @@ fn any(ir: &mut Rewriter, mut flags: Vec<Value>) -> Value {
 
 impl Flags<'_> {
     /// Adds the flags that the sinks need, and no others.
-    pub(super) fn tests(ir: &mut Rewriter, graph: &CallGraph, zeros: &[Value], mut reach: Reach, helpers: &mut FxHashSet<Op>) -> Vec<Test> {
+    pub(super) fn tests(
+        ir: &mut Rewriter,
+        graph: &CallGraph,
+        zeros: &[Value],
+        mut reach: Reach,
+        helpers: &mut FxHashSet<Op>,
+    ) -> Vec<Test> {
         if reach.sinks.is_empty() {
             return vec![];
         }
