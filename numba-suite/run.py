@@ -120,13 +120,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("words", nargs="*", metavar="WORD", help="run only the tests whose names hold one of these")
     parser.add_argument("--release", choices=RELEASES, default="0.20.0", help="whose tests to run")
+    parser.add_argument("--list", default="tests", help="the list of names in the release's folder: tests, or nrt")
     parser.add_argument("--target", help="cuda or cpu; by default, the one that Keelback chooses")
     parser.add_argument("--jobs", "-j", type=int, default=len(os.sched_getaffinity(0)), help="processes at a time")
     parser.add_argument("--work", type=Path, default=HERE.parent / "target/numba-suite", help="the work folder")
     parser.add_argument("--report", type=Path, help="the JSON file of results; by default, one in the work folder")
     parser.add_argument("--at-least", type=int, default=0, metavar="N", help="exit with 1 if fewer tests pass")
     options = parser.parse_args()
-    listed = (HERE / options.release / "tests.txt").read_text().split()
+    listed = (HERE / options.release / f"{options.list}.txt").read_text().split()
     tests = [test for test in listed if any(w in test for w in options.words or [""])]
     if not tests:
         parser.error("no test's name holds any of those words")

@@ -1,5 +1,6 @@
 //! Estimates of what code costs on a GPU. They guide choices, and no result depends on them.
 
+use keelback_dialects::kern;
 use keelback_ir::{Block, Dominance, EffectKind, Module, Op, Traits};
 
 use crate::{CallGraph, Loops, Stride};
@@ -68,6 +69,13 @@ impl LoopProfile {
             depth = loops.inner_first().iter().map(|inner| inner.depth).fold(depth, usize::max);
             let outermost = loops.inner_first().iter().filter(|inner| inner.depth == 1);
             repeated.extend(outermost.flat_map(|outer| &outer.blocks).flat_map(|&block| module.ops(block)));
+            // An array expression is to become a loop.
+            for op in module.walk(function).into_iter().filter(|&op| module.is(op, &kern::GIVE)) {
+                let around: Vec<Op> = module.ancestors(op).skip(1).take_while(|&it| it != function).collect();
+                let outer = around.last().map_or(0, |&outer| loops.around(module.block_of(outer)).count());
+                depth = depth.max(outer + around.len());
+                repeated.extend(module.walk(around[0]));
+            }
         }
         // What a loop calls is repeated too.
         let (mut callees, mut next): (Vec<Op>, usize) = (vec![], 0);

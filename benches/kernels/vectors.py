@@ -117,6 +117,18 @@ def polar_arrays(out, matrices):
 
 
 @cuda.jit
+def polar_cofactors(out, matrices):
+    """As the scalar form, it trusts the cofactors, where `inv` tests whether it must pivot or raise."""
+    i = cuda.grid(1)
+    if i < len(matrices):
+        x = matrices[i].copy()
+        for _ in range(NEWTON_STEPS):
+            cofactors = np.array((np.cross(x[1], x[2]), np.cross(x[2], x[0]), np.cross(x[0], x[1])))
+            x = (x + cofactors * (f32(1) / (x[0] @ cofactors[0]))) * 0.5
+        out[i] = x
+
+
+@cuda.jit
 def polar_scalars(out, matrices):
     n = cuda.grid(1)
     if n < len(matrices):
@@ -183,6 +195,7 @@ def cases(rng: Any, shrink: int) -> Iterator[tuple[str, Any, Any, tuple[int, ...
     scene = uniform((-6, -6, 6), (6, 6, 14), 48, 3), uniform(0.5, 1.2, 48), uniform(0, 1, 48, 3)
     yield "ray tracer", rays_arrays, rays_scalars, (rays, 3), (uniform(-0.6, 0.6, rays, 2), *scene)
     deformations = uniform(-0.25, 0.25, matrices, 3, 3) + np.eye(3, dtype=f32)
-    yield "polar", polar_arrays, polar_scalars, (matrices, 3, 3), (deformations,)
+    yield "polar, by cross", polar_cofactors, polar_scalars, (matrices, 3, 3), (deformations,)
+    yield "polar, by inv", polar_arrays, polar_scalars, (matrices, 3, 3), (deformations,)
     model = np.array([[1, TICK], [0, 1]], f32), np.array([1, 0], f32)
     yield "Kalman", kalman_arrays, kalman_scalars, (tracks, 2), (uniform(0, 1, 100, tracks), *model)

@@ -22,6 +22,8 @@ pub enum Query<'q> {
     Method { receiver: &'q Ty, name: &'q str },
     /// A user's implementation of an attribute: a function of the receiver.
     Getter { receiver: &'q Ty, name: &'q str, target: &'q Target },
+    /// The [captured](Const::Captured) array in which `kern.count` counts, if the program keeps statistics of the heap.
+    HeapCounters,
 }
 
 /// Answers what cannot be asked until types are known, such as which overload to call. The frontends implement it.
@@ -43,6 +45,7 @@ impl fmt::Display for Query<'_> {
             }
             Query::Method { receiver, name } => write!(f, "method {receiver}.{name}"),
             Query::Getter { receiver, name, target } => write!(f, "getter {receiver}.{name} on {target}"),
+            Query::HeapCounters => f.write_str("heap counters"),
         }
     }
 }

@@ -4,6 +4,8 @@
 # RUN: keelback compile %s --kernel named --emit typed | FileCheck %s --check-prefix=HEAP
 # RUN: keelback compile %s --kernel large --emit typed | FileCheck %s --check-prefix=HEAP
 # RUN: keelback compile %s --kernel fused --facts '{apart = [0, 1]}' --emit typed | FileCheck %s --check-prefix=FUSED
+# RUN: keelback compile %s --kernel short_list --emit typed | FileCheck %s --check-prefix=BOUNDED
+# RUN: keelback compile %s --kernel long_list --emit typed | FileCheck %s --check-prefix=LIST
 # RUN: not keelback compile %s --kernel large --target opencl 2>&1 | FileCheck %s --check-prefix=OPENCL
 import numpy as np
 from numba import cuda
@@ -13,7 +15,11 @@ from numba import cuda
 # LOCAL-NOT: kern.allocate
 
 # BOUNDED: kern.local uninitialized size 512 alignment 16
-# BOUNDED-NOT: kern.allocate
+# BOUNDED-NOT: {{kern.allocate|kern.grow}}
+
+# LIST: kern.list 8
+# LIST: kern.grow
+# LIST: kern.raise #py.exception<"MemoryError"
 
 # HEAP: kern.allocate
 # HEAP: kern.raise #py.exception<"MemoryError"
@@ -52,3 +58,13 @@ def large(out, n):
 @cuda.jit("void(float32[:, ::1], float32[:, ::1])")
 def fused(out, a):
     out[0] = np.sqrt(a[0] * 2 + a[1])
+
+
+@cuda.jit("void(float64[::1], int64)")
+def short_list(out, n):
+    out[0] = sum([i * j for i in range(8) for j in range(min(n, 16), 0, -2) if i != j])
+
+
+@cuda.jit("void(float64[::1], int64)")
+def long_list(out, n):
+    out[0] = sum([i * i for i in range(n)])

@@ -27,7 +27,7 @@ func.func @one_name(%again: i1, %i: i64) {
   // CHECK: %last = kern.view %[[HOME]]
   // CHECK: kern.store %last[%{{.*}}] = %[[ELEMENT]]
   // CHECK: %[[NEXT:.*]] = kern.load %fresh
-  // CHECK-NEXT: cf.cond_br %again, ^iteration(%[[NEXT]] : i64)
+  // CHECK-NEXT: cf.br ^iteration(%[[NEXT]] : i64)
   %one = arith.constant 1 : i64
   %start = kern.local size 8 alignment 16
   %first = kern.view %start[%one] : !v

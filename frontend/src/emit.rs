@@ -289,6 +289,30 @@ impl<'a, 'm> Emitter<'a, 'm> {
         joined.unwrap_or_else(|| self.literal(Const::Tuple([].into())))
     }
 
+    pub(crate) fn list(&mut self, items: Vec<Passed>) -> Operand {
+        let (items, list) = (self.tuple(items), self.named(Ok(Const::named("builtins.list"))));
+        self.call(list, vec![("", items)])
+    }
+
+    pub(crate) fn append(&mut self, list: Operand, item: Operand) {
+        let append = self.attribute(list, "append");
+        self.call(append, vec![("", item)]);
+    }
+
+    /// Gives a name a new variable, as a comprehension does, and returns the one that it had.
+    pub(crate) fn shadow(&mut self, name: &'a str) -> Option<Value> {
+        let cell = self.variable(name);
+        self.variables.insert(name, cell)
+    }
+
+    /// Undoes [`Emitter::shadow`].
+    pub(crate) fn unshadow(&mut self, name: &'a str, earlier: Option<Value>) {
+        match earlier {
+            Some(cell) => self.variables.insert(name, cell),
+            None => self.variables.remove(name),
+        };
+    }
+
     pub(crate) fn unpack(&mut self, sequence: Operand, count: usize, star: Option<usize>) -> Vec<Operand> {
         let operands = self.values([sequence]);
         let op = self.ir.build(&py::UNPACK).operands(operands).optional_attr("star", star.map(|star| star as i64));

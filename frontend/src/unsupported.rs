@@ -18,8 +18,9 @@ pub(crate) enum Construct {
     LongInteger,
     KeywordParameters,
     KeywordSpread,
-    List,
+    NestedList,
     Pattern,
+    Set,
     Try,
     With,
     YieldFrom,
@@ -34,7 +35,9 @@ impl fmt::Display for Construct {
                 ("this bytecode", "; without its source text, a function needs CPython 3.11 to 3.15")
             }
             Construct::Class => ("`class`", "; define it outside the function"),
-            Construct::Comprehension => ("comprehensions or generator expressions", "; write a loop"),
+            Construct::Comprehension => {
+                ("generator expressions, or comprehensions of sets and dicts", "; write a list comprehension or a loop")
+            }
             Construct::Del => ("`del`", ""),
             Construct::Dict => ("dicts", ""),
             Construct::FormatString => ("f-strings", "; give `print` each item as an argument"),
@@ -47,7 +50,8 @@ impl fmt::Display for Construct {
             Construct::LongInteger => ("integers of more than 64 bits", ""),
             Construct::KeywordParameters => ("`**` parameters", ""),
             Construct::KeywordSpread => ("`**` arguments", ""),
-            Construct::List => ("lists or sets", "; use a tuple or `cuda.local.array`"),
+            Construct::NestedList => ("lists of lists", "; use tuples, or pass this to `np.array`"),
+            Construct::Set => ("sets", "; use a tuple or a list"),
             Construct::Pattern => {
                 ("sequence, mapping or class patterns", "; `match` takes literals and named constants")
             }

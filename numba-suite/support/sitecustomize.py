@@ -21,16 +21,12 @@ def internal(name):
     return unavailable
 
 
+def unchanged(template):
+    return template
+
+
 def include_folder():
     return os.path.join(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "include")
-
-
-def allocator():
-    """Kernels cannot allocate, so its counts stay at zero."""
-    counts = SimpleNamespace(alloc=0, free=0, mi_alloc=0, mi_free=0)
-    return SimpleNamespace(
-        get_allocation_stats=lambda: counts, memsys_enable_stats=lambda: None, memsys_disable_stats=lambda: None
-    )
 
 
 # Modules below `numba.cuda`, and what each holds.
@@ -43,15 +39,13 @@ SUPPLIED = {
     },
     "cuda_paths": lambda: {"get_conda_ctk_libdir": lambda: None},
     # Typing templates go with lowering functions that need llvmlite, and Keelback refuses those.
-    "cudadecl": lambda: {"registry": SimpleNamespace(register_attr=lambda template: template)},
+    "cudadecl": lambda: {"registry": SimpleNamespace(register_attr=unchanged, register_global=lambda _: unchanged)},
     "cudadrv.libs": lambda: {
         "get_cuda_include_dir": include_folder,
         # Keelback links no library for grid synchronisation, so none can be missing.
         "get_cudalib": lambda name, static: tempfile.gettempdir(),
         "check_static_lib": lambda path: None,
     },
-    "memory_management": dict,
-    "memory_management.nrt": lambda: {"rtsys": allocator()},
     "utils": lambda: {"PYVERSION": sys.version_info[:2]},
 }
 
@@ -63,8 +57,9 @@ ADDED = {
     },
     "cudadrv.nvrtc": {"find_closest_arch": lambda compute_capability: compute_capability},
     "config": {"_OptLevel": int},
+    "memory_management.nrt": {"get_include": internal("get_include")},
     "typing": {"cffi_utils": SimpleNamespace(SUPPORTED=True)},
-    "typing.templates": {"AttributeTemplate": object},
+    "typing.templates": {"AbstractTemplate": object, "AttributeTemplate": object},
 }
 
 # What the tests of 0.30.4 import besides: whole modules of placeholders, and placeholders in modules that exist.
@@ -82,8 +77,6 @@ if os.environ.get("NUMBA_SUITE_RELEASE") == "0.30.4":
         "compiler": "run_frontend",
         "cudadrv.driver": "_to_core_stream",
         "extending": "NativeValue _Intrinsic",
-        "memory_management.nrt": "get_include",
-        "typing.templates": "AbstractTemplate",
     }
 
 

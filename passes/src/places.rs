@@ -27,6 +27,15 @@ pub(crate) fn return_of(module: &Module, places: &Places) -> Option<Op> {
     places.iter().flat_map(|&place| module.users(place)).find(|&op| module.is(op, &func::RETURN))
 }
 
+/// The array in which the memory that an op gives is counted, if it is.
+pub(crate) fn counters_of(module: &Module, op: Op) -> Option<Value> {
+    let users = views(module, module.result(op)).into_iter().flat_map(|view| module.users(view));
+    let mut counts = users.filter(|&user| module.is(user, &kern::COUNT));
+    counts
+        .find(|&it| UnderlyingObject::base(module, module.operand(it, 0)) == module.result(op))
+        .map(|it| module.operand(it, 1))
+}
+
 /// `open` holds the parameters that are being followed.
 fn follow(module: &Module, place: Value, along_edges: bool, open: &mut Vec<Value>) -> Places {
     let (mut found, mut next) = (Places::from_iter([place]), 0);

@@ -61,6 +61,7 @@ const I64: Constraint = Constraint::I64;
 const ARRAY: Constraint = Constraint::new("an array", |ty| ArrayTy::of(ty).is_some());
 const ADDRESS_OPERAND: Constraint = Constraint::new("!llvm.ptr", |ty| ty == POINTER);
 const WORD: Constraint = Constraint::new("a 32-bit or 64-bit number", |ty| matches!(ty.bits(), Some(32 | 64)));
+const MANY: Results = Results::Given(ANY.many());
 const GIVES_I32: Results = Results::Fixed(&[Type::I32]);
 const GIVES_I64: Results = Results::Fixed(&[Type::I64]);
 const GIVES_POINTER: Results = Results::Fixed(&[POINTER]);
@@ -71,6 +72,7 @@ const fn word(name: &'static str, words: &'static [&'static str]) -> AttrDef {
 }
 
 const SIZE: AttrDef = AttrDef::new("size", AttrKind::Int);
+const ITEM_SIZE: AttrDef = AttrDef::new("item_size", AttrKind::Int);
 const ALIGNMENT: AttrDef = AttrDef::new("alignment", AttrKind::Int);
 const AXIS: &[AttrDef] = &[AttrDef::new("axis", AttrKind::Int)];
 const NUMBER: &[AttrDef] = &[AttrDef::new("number", AttrKind::Int)];
@@ -78,8 +80,7 @@ const PART: &[AttrDef] = &[AttrDef::new("part", AttrKind::Int).optional()];
 const UNSIGNED: &[AttrDef] = &[AttrDef::new("unsigned", AttrKind::Unit)];
 const ATOMIC_ATTRS: &[AttrDef] = &[word("kind", ATOMIC_KINDS)];
 const LOCAL_ATTRS: &[AttrDef] = &[SIZE, ALIGNMENT, AttrDef::new("uninitialized", AttrKind::Unit)];
-const ALLOCATE_ATTRS: &[AttrDef] =
-    &[AttrDef::new("item_size", AttrKind::Int), AttrDef::new("explicit", AttrKind::Unit)];
+const ALLOCATE_ATTRS: &[AttrDef] = &[ITEM_SIZE, AttrDef::new("explicit", AttrKind::Unit)];
 const GLOBAL_ATTRS: &[AttrDef] = &[
     AttrDef::new("sym_name", AttrKind::Str),
     word("space", &["shared", "constant", "global"]),
@@ -183,9 +184,37 @@ keelback_ir::dialect! {
     /// the user gave the extents. `place-arrays` leaves only those that need the heap, and tests each for a null address.
     ALLOCATE "allocate" (extents: I64.many()) => |op| op.is(Traits::ALLOCATES)
         .attrs(ALLOCATE_ATTRS).results(GIVES_POINTER).syntax("$explicit $item_size[$extents]");
-    /// False only if nothing reads the memory of a `kern.allocate`. `place-arrays` makes it a constant.
-    IS_READ "is_read" (address: ADDRESS_OPERAND) => |op| op
-        .results(Results::Fixed(&[Type::I1])).is(Traits::PURE).syntax("$address");
+    /// Has the memory of a new array or list come from the heap, and be counted: `counters[0]` grows by `counters[2]` when
+    /// a block is taken, and `counters[1]` when it is freed.
+    COUNT "count" (memory: ANY, counters: ARRAY) => |op| op.updates_atomically(1).syntax("$memory, $counters");
+
+    /// A new array in C order of these extents. For each index its region gives the element, and writes no other memory.
+    TABULATE "tabulate" (extents: I64.many()) => |op| op.regions(1)
+        .results(Results::Given(ARRAY)).syntax("[$extents] attr-dict : type(results) region").verifier(verify::tabulate);
+    /// An element of a `kern.tabulate`, where neither it nor what its region reads has been written since. So
+    /// `fuse-arrays` can compute it here.
+    ELEMENT_OF "element" (array: ARRAY, indices: I64.many()) => |op| op.reads(0)
+        .results(MANY).syntax("$array[$indices] attr-dict : type(results)").verifier(verify::element);
+    /// Stores what its region gives for each index of an array, with the last index fastest.
+    ASSIGN "assign" (array: ARRAY) => |op| op.regions(1).syntax("$array region attr-dict").verifier(verify::assign);
+    /// Runs its region for each index below the extent. It is given the index and what it gave last, at first `inits`.
+    REDUCE "reduce" (extent: I64, inits: ANY.many()) => |op| op.regions(1)
+        .results(MANY).syntax("[$extent] ($inits) attr-dict : type(results) region").verifier(verify::reduce);
+    /// Ends the region of an array expression with the parts of its value.
+    GIVE "give" (parts: ANY.many()) => |op| op
+        .is(Traits::TERMINATOR).syntax("$parts attr-dict : type($parts)").verifier(verify::give);
+
+    /// New storage of the thread's own for the items of a list, which lasts while anything uses it. `place-arrays` leaves
+    /// only those whose growth it cannot bound.
+    LIST "list" () => |op| op.is(Traits::ALLOCATES).attrs(&[ITEM_SIZE]).results(GIVES_POINTER).syntax("$item_size");
+    /// Makes room in a list for one item after the first `length`, which may move. False if no memory is left.
+    GROW "grow" (list: ADDRESS_OPERAND, length: I64) => |op| op.reads(0).writes(0)
+        .attrs(&[ITEM_SIZE]).results(Results::Fixed(&[Type::I1])).syntax("$list, $item_size[$length]");
+    /// The address of a list's first item, until the list next grows.
+    ITEMS "items" (list: ADDRESS_OPERAND) => |op| op.is(Traits::VIEW).reads(0).results(GIVES_POINTER).syntax("$list");
+    /// A number that a list's length never passes. `place-arrays` makes it a constant.
+    CAPACITY "capacity" (list: ADDRESS_OPERAND) => |op| op.results(GIVES_I64).is(Traits::PURE).syntax("$list");
+
     /// The extent that two broadcast to, which are known to be equal unless one is 1. `place-arrays` expands it.
     BROADCAST "broadcast" (lhs: I64, rhs: I64) => |op| op.range(range::broadcast)
         .results(GIVES_I64).is(Traits::PURE).syntax("$lhs, $rhs").folder(simplify::fold_broadcast);

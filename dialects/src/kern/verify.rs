@@ -1,9 +1,9 @@
 //! The verifiers of `kern`.
 
 use keelback_ir::text::Separated;
-use keelback_ir::{Attr, Module, Op, Type};
+use keelback_ir::{Attr, Module, Op, Traits, Type};
 
-use super::{GLOBAL, POINTER, array_of};
+use super::{ASSIGN, GIVE, GLOBAL, POINTER, REDUCE, TABULATE, array_of};
 use crate::{ArrayTy, Layout, Ty, libdevice};
 
 type Verdict = Result<(), String>;
@@ -38,6 +38,46 @@ pub(super) fn access(module: &Module, op: Op) -> Verdict {
         *part.filter(|&&part| part != POINTER).ok_or_else(|| format!("cannot access that part of {}", array.dtype))?;
     let mut values = module.operands(op)[1 + array.rank..].iter();
     require(values.all(|&value| module.ty(value) == part), || format!("needs a value of type '{part}' for {array}"))
+}
+
+pub(super) fn element(module: &Module, op: Op) -> Verdict {
+    indices(module, op)?;
+    let dtype = &array_of(module, op).dtype;
+    require(module.types(module.results(op)) == dtype.parts(), || format!("must give the parts of {dtype}"))
+}
+
+pub(super) fn tabulate(module: &Module, op: Op) -> Verdict {
+    let array = ArrayTy::of(module.ty(module.result(op))).ok_or("must give an array")?;
+    let fits = array.layout == Layout::C && array.rank == module.operands(op).len();
+    require(fits, || "must give an array in C order with one axis for each extent".into())?;
+    expression(module, op, &vec![Type::I64; array.rank], &array.dtype.parts())
+}
+
+pub(super) fn assign(module: &Module, op: Op) -> Verdict {
+    let array = array_of(module, op);
+    expression(module, op, &vec![Type::I64; array.rank], &array.dtype.parts())
+}
+
+pub(super) fn reduce(module: &Module, op: Op) -> Verdict {
+    let types = module.types(module.operands(op));
+    require(module.types(module.results(op)) == types[1..], || "must give the types of its inits".into())?;
+    expression(module, op, &types, &types[1..])
+}
+
+fn expression(module: &Module, op: Op, takes: &[Type], gives: &[Type]) -> Verdict {
+    let is_taken = module.entry_block(op).is_some_and(|entry| module.types(module.arguments(entry)) == takes);
+    require(is_taken, || format!("needs a region that takes ({})", Separated(takes)))?;
+    require(!gives.contains(&POINTER), || "needs elements that are numbers".into())?;
+    let mut ends = module.blocks_of(op).filter_map(|block| module.last_op(block));
+    let is_given = ends.all(|end| {
+        !module.has(end, Traits::RETURN) && (!module.is(end, &GIVE) || module.types(module.operands(end)) == gives)
+    });
+    require(is_given, || format!("needs a region that gives ({})", Separated(gives)))
+}
+
+pub(super) fn give(module: &Module, op: Op) -> Verdict {
+    let owner = module.def(module.block_owner(module.block_of(op)));
+    require([&TABULATE, &ASSIGN, &REDUCE].contains(&owner), || "must end the region of an array expression".into())
 }
 
 pub(super) fn atomic(module: &Module, op: Op) -> Verdict {

@@ -443,6 +443,10 @@ impl fmt::Display for Ty {
                 Some(ty) => ty.fmt(f),
                 None => constant.fmt(f),
             },
+            Ty::Object("list", members) => match members.first() {
+                Some(Ty::Const(Const::Type(item))) => write!(f, "list({item})"),
+                _ => f.write_str("list"),
+            },
             Ty::Object(kind, members) if members.is_empty() => f.write_str(kind),
             Ty::Object(kind, members) => write!(f, "{kind}({})", Separated(&**members)),
         }

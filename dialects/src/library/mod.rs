@@ -8,6 +8,7 @@ const SOURCES: &[(&str, &str)] = &[
     ("cmath", include_str!("cmath.py")),
     ("fp8", include_str!("fp8.py")),
     ("linalg", include_str!("linalg.py")),
+    ("lists", include_str!("lists.py")),
     ("making", include_str!("making.py")),
     ("numbers", include_str!("numbers.py")),
     ("overlap", include_str!("overlap.py")),

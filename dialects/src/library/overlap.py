@@ -1,5 +1,7 @@
 """Writing a view from others that share its memory, without a temporary array.
 
+Where there is a heap, a store to a slice asks only for `shift_order`, and otherwise copies its source.
+
 A place is the address of a view's first element, the size of an element, and the strides. A position counts
 elements with the last index fastest.
 """
@@ -27,30 +29,90 @@ def direction(extents, place):
     return found
 
 
-def hazards(extents, size, target, source):
-    """Bit 0 if going forwards would overwrite an element before it is read, and bit 1 if going backwards would."""
+def shift_hazards(extents, target, source):
+    """Bit 0 if going forwards may overwrite an element before it is read, and bit 1 if going backwards may."""
     if source[1:] == target[1:]:
         lead = (target[0] - source[0]) * direction(extents, target)
         if target[0] == source[0] or lead != 0:
             return 0 if lead == 0 else 1 if lead > 0 else 2
+    return 3
+
+
+def shift_order(extents, target, sources):
+    """1 if the strides show that the elements can be written first to last, -1 if last to first, and else 0."""
     found = 0
-    for written in range(size):
-        start = address(extents, target, written)
-        for read in range(size):
-            if read != written and -source[1] < address(extents, source, read) - start < target[1]:
-                found |= 1 if written < read else 2
+    for source in sources:
+        found |= shift_hazards(extents, target, source)
+    return (1, -1, 1, 0)[found]
+
+
+def hazards(extents, size, target, source):
+    """As `shift_hazards`, element by element if need be."""
+    found = shift_hazards(extents, target, source)
+    if found != 3:
+        return found
+    found, nests = 0, is_nested(extents, target)
+    for read in range(size):
+        start = address(extents, source, read)
+        if nests and source[1] <= target[1]:
+            for byte in (start, start + source[1] - 1):
+                written = holder(extents, target, byte)
+                found |= 0 if written in (-1, read) else 1 if written < read else 2
+        else:
+            for written in range(size):
+                if read != written and -source[1] < start - address(extents, target, written) < target[1]:
+                    found |= 1 if written < read else 2
     return found
 
 
 def safe_order(extents, size, target, sources):
-    """1 if the elements can be written first to last, -1 if last to first, and 0 if neither."""
+    """As `shift_order`, element by element if need be."""
     found = 0
     for source in sources:
         found |= hazards(extents, size, target, source)
     return (1, -1, 1, 0)[found]
 
 
+def is_nested(extents, place):
+    """Whether each stride passes all that the lesser ones span, as in any slice or transpose of a dense array."""
+    _, item_size, strides = place
+    for axis in range(len(extents)):
+        span = item_size
+        for other in range(len(extents)):
+            if other != axis and abs(strides[other]) <= abs(strides[axis]):
+                span += abs(strides[other]) * (extents[other] - 1)
+        if extents[axis] > 1 and abs(strides[axis]) < span:
+            return False
+    return True
+
+
+def holder(extents, place, byte):
+    """The position of the element of a nested view that holds a byte, or -1."""
+    start, item_size, strides = place
+    rest, position, above = byte - start, 0, 1 << 62
+    for axis in range(len(extents)):
+        rest -= min(strides[axis], 0) * (extents[axis] - 1)
+    for _ in range(len(extents)):
+        widest, stride = -1, 0
+        for axis in range(len(extents)):
+            if extents[axis] > 1 and stride < abs(strides[axis]) < above:
+                widest, stride = axis, abs(strides[axis])
+        if widest < 0:
+            break
+        index, rest = divmod(rest, stride)
+        if not 0 <= index < extents[widest]:
+            return -1
+        index = index if strides[widest] > 0 else extents[widest] - 1 - index
+        for axis in range(widest + 1, len(extents)):
+            index *= extents[axis]
+        position, above = position + index, stride
+    return position if 0 <= rest < item_size else -1
+
+
 def position_at(extents, size, place, wanted):
+    if is_nested(extents, place):
+        position = holder(extents, place, wanted)
+        return position if 0 <= position < size and address(extents, place, position) == wanted else -1
     for position in range(size):
         if address(extents, place, position) == wanted:
             return position

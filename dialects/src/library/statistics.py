@@ -118,7 +118,9 @@ def nanargmax(items):
 
 def precedes(a, b, keys):
     """NaNs come last. With `keys`, the items are positions in those, and equal keys keep their order."""
-    if keys is None:
+    if isinstance(a, tuple):
+        return a < b
+    elif keys is None:
         return np.less(a, b) or (b != b and a == a)
     else:
         x, y = keys[a], keys[b]

@@ -96,7 +96,7 @@ impl Search<'_> {
             return returned.map_or_else(|| results.to_vec(), |all| all.iter().map(|&at| results[at]).collect());
         }
         // A store with a cache hint is PTX with no result.
-        if def == &kern::STORE || def == &kern::PTX && results.is_empty() {
+        if def == &kern::STORE || def == &kern::ASSIGN || def == &kern::PTX && results.is_empty() {
             self.note(Write::Store(op));
         } else if def == &kern::ATOMIC || def == &kern::COMPARE_AND_SWAP {
             self.note(Write::Atomic(op));

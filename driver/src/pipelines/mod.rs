@@ -70,6 +70,8 @@ fn common() -> Vec<Row> {
         required::<untyped::RewritePrint>(Ssa),
         // Stage `typed`.
         required::<InferTypes>(Typed),
+        required::<memory::FuseArrays>(Typed),
+        required::<memory::ExpandArrays>(Typed),
         required::<check::CheckUnset>(Typed),
         required::<check::CheckBounds>(Typed),
         optional::<generic::Canonicalize>(Typed),
@@ -100,6 +102,7 @@ fn speed() -> Vec<Row> {
         optional::<threads::SpreadLoops>(Loops),
         optional::<threads::TileThreads>(Loops),
         optional::<loops::UnrollLoops>(Loops),
+        optional::<loops::ScalarizeLocals>(Loops),
         optional::<memory::ForwardLoads>(Loops),
         optional::<arithmetic::FlattenChains>(Loops),
         optional::<threads::SwapAxes>(Loops),

@@ -4,6 +4,8 @@
 pub(crate) const ORDER: &[(&str, &str, &str)] = &[
     ("inline-closures", "reconstruct-ssa", "a captured variable is a cell until its closure is inlined"),
     ("dead-branch-prune", "infer-types", "a branch that never runs need not type"),
+    ("fuse-arrays", "expand-arrays", "it copies the regions of expressions"),
+    ("expand-arrays", "check-unset", "the passes from here on know only loops"),
     ("check-unset", "canonicalize", "folding would lose the zeros that stand for unset variables"),
     ("check-bounds", "canonicalize", "an index is reported as it was written, before its wraparound is folded"),
     ("inline", "place-arrays", "only the caller knows the extents of a helper's arrays"),
@@ -22,6 +24,8 @@ pub(crate) const ORDER: &[(&str, &str, &str)] = &[
     ("raise-loops", "hoist-invariants", "the passes on loops would otherwise each raise and lower the function"),
     ("hoist-invariants", "promote-cells", "a promoted element's indices must be defined outside its loop"),
     ("promote-cells", "unroll-loops", "copies of a body would each keep their load and store"),
+    ("unroll-loops", "scalarize-locals", "indices become constants"),
+    ("scalarize-locals", "tile-threads", "a loop that writes a local array is neither staged nor batched"),
     ("unroll-loops", "merge-threads", "merged threads share the loads that unrolling shows to be equal"),
     ("promote-cells", "forward-loads", "the first load of a promoted element may follow a store to it"),
     ("report-raises", "raise-loops", "a return cannot stand inside a loop op or a branch op"),

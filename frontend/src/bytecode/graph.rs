@@ -53,8 +53,11 @@ fn decode(code: &Code) -> Option<Vec<Node>> {
             }
         }
     }
-    // From 3.12 on, each generator has a handler of CPython's own, which turns `StopIteration` into an error.
-    let is_hidden = |handler| words.iter().any(|word| (word.0, word.2, word.3) == (handler, "CALL_INTRINSIC_1", 3));
+    // From 3.12 on, CPython has handlers of its own: a generator's turns `StopIteration` into an error, and a
+    // comprehension's restores its variables.
+    let is_hidden = |handler| {
+        words.iter().any(|word| word.0 == handler && matches!((word.2, word.3), ("CALL_INTRINSIC_1", 3) | ("SWAP", _)))
+    };
     let protected: Vec<usize> =
         protected_ranges(&code.exception_table).filter(|range| !is_hidden(range.1)).map(|range| range.0).collect();
     let cells = code.cell_slots();

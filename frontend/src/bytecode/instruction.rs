@@ -37,6 +37,13 @@ pub(super) enum Instruction {
     Compare(CmpOp),
     Tuple(u32),
     List(u32),
+    Set(u32),
+    /// An empty list that a comprehension may fill.
+    NewList,
+    /// Pops an item, and appends it to the list so far from the top.
+    AppendTo(u32),
+    /// Gives a comprehension its own variable, and pushes what a `Store` takes to undo that.
+    Shadow(u32),
     Append {
         spread: bool,
     },

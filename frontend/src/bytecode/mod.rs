@@ -132,7 +132,9 @@ impl Code {
         captured: &[&'a str],
     ) {
         let slots = self.slots();
-        let locals = slots[..slots.len() - self.free.len()].iter().copied();
+        // A comprehension's variable may have the name of a free one.
+        let (own, free) = slots.split_at(slots.len() - self.free.len());
+        let locals = own.iter().copied().filter(|name| !free.contains(name));
         let mut out = Emitter::start(ir, names, function, captured, locals);
         let kinds = [(IS_ASYNC, Construct::Async), (HAS_KEYWORDS, Construct::KeywordParameters)];
         match (kinds.into_iter().find(|(flag, _)| self.flags & flag != 0), graph::build(self)) {

@@ -10,6 +10,8 @@ use crate::emit::{Emitter, Inner, Operand, Passed};
 use crate::syntax::with_stack;
 use crate::unsupported::Construct;
 
+const COMPREHENSION: &str = "<listcomp>";
+
 /// Containers get their ops when they are used, as most only carry arguments or defaults.
 #[derive(Clone, PartialEq)]
 pub(super) enum Slot<'a> {
@@ -23,7 +25,12 @@ pub(super) enum Slot<'a> {
     List(Vec<Passed<'a>>, Loc),
     /// A list that holds lists, which have become tuples.
     Table(Vec<Passed<'a>>, Loc),
+    Set(Vec<Passed<'a>>, Loc),
     Map(Vec<Passed<'a>>, Loc),
+    /// The variable that a name has outside a comprehension.
+    Shadowed(Option<Value>),
+    /// The function that is a list comprehension in 3.11.
+    Comprehension(Operand),
     /// A constant that is a string or a tuple of strings, which may turn out to be keywords.
     Words(Vec<&'a str>, Operand),
     /// The position of a code object among the constants.
@@ -64,9 +71,11 @@ impl<'a, 'm> Machine<'a, 'm> {
 
     pub(super) fn operand(&mut self, slot: Slot<'a>) -> Operand {
         match slot {
-            Slot::Operand(operand) | Slot::Words(_, operand) => operand,
+            Slot::Operand(operand) | Slot::Words(_, operand) | Slot::Comprehension(operand) => operand,
             Slot::Tuple(items, loc) => self.at(loc, |out| out.tuple(items)),
-            Slot::List(_, loc) | Slot::Table(_, loc) => self.at(loc, |out| out.refuse(Construct::List)),
+            Slot::List(items, loc) => self.at(loc, |out| out.list(items)),
+            Slot::Table(_, loc) => self.at(loc, |out| out.refuse(Construct::NestedList)),
+            Slot::Set(_, loc) => self.at(loc, |out| out.refuse(Construct::Set)),
             Slot::Map(_, loc) => self.at(loc, |out| out.refuse(Construct::Dict)),
             _ => self.out.refuse(Construct::Other),
         }
@@ -80,7 +89,7 @@ impl<'a, 'm> Machine<'a, 'm> {
     /// Pops what is only gone through, where a list is as good as a tuple.
     fn pop_sequence(&mut self) -> Option<Operand> {
         Some(match self.stack.pop()? {
-            Slot::List(items, loc) => self.operand(Slot::Tuple(items, loc)),
+            Slot::List(items, loc) | Slot::Set(items, loc) => self.operand(Slot::Tuple(items, loc)),
             slot => self.operand(slot),
         })
     }
@@ -189,17 +198,16 @@ impl<'a, 'm> Machine<'a, 'm> {
         let code = self.inner(position);
         let made = match &*code.name {
             "__annotate__" => Slot::Ignored,
-            "<listcomp>" | "<setcomp>" | "<dictcomp>" | "<genexpr>" => {
-                Slot::Operand(self.out.refuse(Construct::Comprehension))
-            }
+            "<setcomp>" | "<dictcomp>" | "<genexpr>" => Slot::Operand(self.out.refuse(Construct::Comprehension)),
             name => {
                 let parameters = code.parameters();
                 let place = |name| parameters.iter().position(|it| it.kind != ParameterKind::Rest && it.name == name);
                 defaults.sort_by_key(|&(name, _)| place(name));
                 let inner = Inner { name, parameters, defaults, free: code.free.iter().map(String::as_str).collect() };
-                Slot::Operand(self.out.closure(inner, |ir, names, function, captured| {
+                let closure = self.out.closure(inner, |ir, names, function, captured| {
                     with_stack(|| code.translate_inner(ir, names, function, captured));
-                }))
+                });
+                if name == COMPREHENSION { Slot::Comprehension(closure) } else { Slot::Operand(closure) }
             }
         };
         self.stack.push(made);
@@ -215,14 +223,36 @@ impl<'a, 'm> Machine<'a, 'm> {
             I::Pop => match self.stack.pop()? {
                 // A name must exist even if nothing is done with it.
                 Slot::Operand(named @ Operand::Named(..)) => _ = self.out.value(named),
-                list @ (Slot::List(..) | Slot::Table(..) | Slot::Map(..)) => _ = self.operand(list),
+                list @ (Slot::List(..) | Slot::Table(..) | Slot::Set(..) | Slot::Map(..)) => _ = self.operand(list),
                 _ => {}
             },
             I::Swap(from_top) => {
                 let (other, top) = (depth(from_top)?, depth(1)?);
                 self.stack.swap(other, top);
             }
-            I::Copy(from_top) => self.stack.push(self.stack[depth(from_top)?].clone()),
+            I::Copy(from_top) => {
+                let at = depth(from_top)?;
+                // Both must be one list.
+                if let list @ Slot::List(..) = self.stack[at].clone() {
+                    self.stack[at] = Slot::Operand(self.operand(list));
+                }
+                self.stack.push(self.stack[at].clone());
+            }
+            I::Store(slot) if let Some(&Slot::Shadowed(earlier)) = self.stack.last() => {
+                self.stack.pop();
+                self.out.unshadow(self.variables.get(slot as usize)?, earlier);
+            }
+            I::AppendTo(from_top) => {
+                let Slot::Operand(list) = self.stack[depth(from_top + 1)?].clone() else { return None };
+                let item = self.pop_operand()?;
+                self.out.append(list, item);
+            }
+            // The function gets the iterable as it is, and some versions ask twice.
+            I::Iterate if matches!(self.stack[..], [.., Slot::Comprehension(_), _]) => {
+                let iterable = self.pop_sequence()?;
+                self.stack.push(Slot::Operand(iterable));
+            }
+            I::Iterate if matches!(self.stack.last()?, Slot::Iterator(_)) => {}
             I::Store(slot) => {
                 let value = self.pop_operand()?;
                 self.out.store(self.variables.get(slot as usize)?, value);
@@ -237,7 +267,7 @@ impl<'a, 'm> Machine<'a, 'm> {
             }
             I::Append { spread } => {
                 let added = if spread { self.pop_spread()? } else { self.pop_items(1)? };
-                let Slot::List(items, _) = self.stack.last_mut()? else { return None };
+                let (Slot::List(items, _) | Slot::Set(items, _)) = self.stack.last_mut()? else { return None };
                 items.extend(added);
             }
             I::Insert => {
@@ -304,6 +334,16 @@ impl<'a, 'm> Machine<'a, 'm> {
                 self.pop_slots(count).and(Some(Slot::Ignored))?
             }
             I::Tuple(count) => Slot::Tuple(self.pop_items(count)?, self.here()),
+            I::NewList => Slot::Operand(self.out.list(vec![])),
+            I::List(0) if self.code.name == COMPREHENSION && self.stack.is_empty() => {
+                Slot::Operand(self.out.list(vec![]))
+            }
+            I::Load(0) if self.code.name == COMPREHENSION => {
+                let iterable = self.evaluate(instruction)?;
+                Slot::Iterator(self.out.iterate(iterable))
+            }
+            I::Shadow(slot) => Slot::Shadowed(self.out.shadow(self.variables.get(slot as usize)?)),
+            I::Set(count) => Slot::Set(self.pop_items(count)?, self.here()),
             I::List(count) if self.lists_to_tuples(count)? => Slot::Table(self.pop_items(count)?, self.here()),
             I::List(count) => Slot::List(self.pop_items(count)?, self.here()),
             I::ListToTuple => Slot::Tuple(self.pop_spread()?, self.here()),
@@ -377,7 +417,7 @@ impl<'a, 'm> Machine<'a, 'm> {
                 let left = self.pop_operand()?;
                 self.out.compare(left, op, right)
             }
-            // 3.11 calls a comprehension's function with an iterator; the function has been refused already.
+            // The function of a generator expression is called with an iterator, and has been refused already.
             I::Call { count: 0, .. } if matches!(self.stack.last()?, Slot::Iterator(_)) => {
                 self.stack.pop();
                 self.pop_operand()?

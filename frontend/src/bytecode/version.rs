@@ -110,7 +110,12 @@ impl Version {
                     "IS_OP" => Compare(if argument == 0 { CmpOp::Is } else { CmpOp::IsNot }),
                     "CONTAINS_OP" => Compare(if argument == 0 { CmpOp::In } else { CmpOp::NotIn }),
                     "BUILD_TUPLE" => Tuple(argument),
-                    "BUILD_LIST" | "BUILD_SET" => List(argument),
+                    "BUILD_LIST" if argument == 0 && next == "SWAP" => NewList,
+                    "BUILD_LIST" => List(argument),
+                    "BUILD_SET" => Set(argument),
+                    "LOAD_FAST_AND_CLEAR" => Shadow(argument),
+                    "LIST_APPEND" if argument > 1 => AppendTo(argument),
+                    "SET_ADD" | "MAP_ADD" if argument > 1 => Unsupported(Construct::Comprehension),
                     "LIST_APPEND" | "SET_ADD" => Append { spread: false },
                     "LIST_EXTEND" | "SET_UPDATE" => Append { spread: true },
                     "LIST_TO_TUPLE" => ListToTuple,
@@ -174,7 +179,6 @@ fn common_constant(position: u32) -> Instruction {
 fn construct(opcode: &str) -> Construct {
     match opcode {
         "BEFORE_WITH" | "LOAD_SPECIAL" => Construct::With,
-        "LOAD_FAST_AND_CLEAR" => Construct::Comprehension,
         "GET_YIELD_FROM_ITER" => Construct::YieldFrom,
         "IMPORT_NAME" => Construct::Import,
         "LOAD_BUILD_CLASS" => Construct::Class,

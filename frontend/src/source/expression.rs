@@ -5,7 +5,7 @@ use keelback_ir::Block;
 use ruff_python_ast::{self as ast, BoolOp, CmpOp, Expr, UnaryOp};
 
 use super::Translator;
-use super::scope::Definition;
+use super::scope::{Definition, Scope};
 use crate::emit::{Operand, Passed};
 use crate::literal;
 use crate::syntax::with_stack;
@@ -78,6 +78,11 @@ impl<'a> Translator<'a, '_> {
                 value
             }
             Expr::Tuple(tuple) => self.tuple(expr, &tuple.elts),
+            Expr::List(list) if !list.elts.iter().any(Expr::is_list_expr) => {
+                let items = self.items(&list.elts, Self::expression);
+                self.at(expr).list(items)
+            }
+            Expr::ListComp(list) if list.generators.iter().all(|it| !it.is_async) => self.comprehension(list),
             Expr::Call(call) => self.call(call),
             Expr::Lambda(lambda) => self.closure(Definition::Lambda(lambda)),
             Expr::Yield(given) => {
@@ -90,17 +95,47 @@ impl<'a> Translator<'a, '_> {
             _ if let Some(atom) = literal::atom(expr) => self.at(expr).literal(atom),
             _ => self.at(expr).refuse(match expr {
                 Expr::NumberLiteral(_) => Construct::LongInteger,
-                Expr::List(_) | Expr::Set(_) => Construct::List,
+                Expr::List(_) => Construct::NestedList,
+                Expr::Set(_) => Construct::Set,
+                Expr::ListComp(_) => Construct::Async,
                 Expr::Dict(_) => Construct::Dict,
-                Expr::ListComp(_) | Expr::SetComp(_) | Expr::DictComp(_) | Expr::Generator(_) => {
-                    Construct::Comprehension
-                }
+                Expr::SetComp(_) | Expr::DictComp(_) | Expr::Generator(_) => Construct::Comprehension,
                 Expr::YieldFrom(_) => Construct::YieldFrom,
                 Expr::Await(_) => Construct::Async,
                 Expr::FString(_) | Expr::TString(_) => Construct::FormatString,
                 _ => Construct::Other,
             }),
         }
+    }
+
+    fn comprehension(&mut self, list: &'a ast::ExprListComp) -> Operand {
+        // The first iterable alone belongs to the scope around.
+        let mut first = list.generators.first().map(|clause| self.sequence(&clause.iter));
+        let targets = Scope::of_targets(&list.generators).locals;
+        let hidden: Vec<_> = targets.into_iter().map(|name| (name, self.out.shadow(name))).collect();
+        let (made, end) = (self.at(list).list(vec![]), self.out.block("endfor", 0));
+        let mut header = end;
+        for clause in &list.generators {
+            let iterable = first.take().unwrap_or_else(|| self.sequence(&clause.iter));
+            let (state, done) = (self.at(&clause.iter).iterate(iterable), header);
+            header = self.out.block("for", 0);
+            self.out.jump(header, &[]);
+            self.out.enter(header);
+            let body = self.out.block("body", 0);
+            let item = self.out.next(state, body, (done, &[]));
+            self.assign(&clause.target, item);
+            for test in &clause.ifs {
+                let then = self.out.block("then", 0);
+                self.condition(test, then, header);
+                self.out.enter(then);
+            }
+        }
+        let item = self.expression(&list.elt);
+        self.at(&*list.elt).append(made.clone(), item);
+        self.out.jump(header, &[]);
+        self.out.enter(end);
+        hidden.into_iter().for_each(|(name, earlier)| self.out.unshadow(name, earlier));
+        made
     }
 
     /// An expression that is only gone through, where a list display is as good as a tuple.

@@ -127,6 +127,13 @@ impl<'a> Scope<'a> {
         scope
     }
 
+    /// What the clauses of a comprehension bind.
+    pub(crate) fn of_targets(clauses: &'a [ast::Comprehension]) -> Scope<'a> {
+        let mut scope = Scope::default();
+        clauses.iter().for_each(|clause| scope.visit_expr(&clause.target));
+        scope
+    }
+
     fn enclose(&mut self, inner: Definition<'a>) {
         for (_, default) in inner.defaults() {
             self.visit_expr(default);

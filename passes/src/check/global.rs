@@ -52,8 +52,9 @@ impl GlobalMemory {
             return memory;
         };
         memory.cell_size = accesses.iter().map(|it| access_alignment(module, it.0)).min().unwrap_or(1);
-        memory.has_locals =
-            [&kern::LOCAL, &kern::ALLOCATE].iter().any(|def| !module.find_all(module.root(), def).is_empty());
+        memory.has_locals = [&kern::LOCAL, &kern::ALLOCATE, &kern::LIST]
+            .iter()
+            .any(|def| !module.find_all(module.root(), def).is_empty());
         let has_unknown = accesses.iter().any(|it| it.1 == UnderlyingObject::Unknown);
         for (position, &value) in module.arguments(entry).iter().enumerate() {
             let Some(ty) = ArrayTy::of(module.ty(value)) else { continue };

@@ -176,3 +176,11 @@ fn bypass(ir: &mut Rewriter, (from, edge): (Op, usize), (onward, onward_edge): (
     let passed: Vec<Value> = ir.successor_arguments(onward, onward_edge).iter().map(forward).collect();
     ir.set_successor(from, edge, ir.successors(onward)[onward_edge], &passed);
 }
+
+/// Leads an edge through a block of its own, and gives that block's branch.
+pub(crate) fn detour(ir: &mut Rewriter, branch: Op, edge: usize) -> Op {
+    let (to, passed) = (ir.successors(branch)[edge], ir.successor_arguments(branch, edge).to_vec());
+    let block = ir.block_after(ir.block_of(branch), &[]);
+    ir.set_successor(branch, edge, block, &[]);
+    cf::br(ir.at(branch).at_end(block), to, &passed)
+}

@@ -11,6 +11,7 @@ mod sccp;
 mod symbol_dce;
 
 pub use canonicalize::{Canonicalize, ExtraCanonicalizations, RegionSimplify};
+pub(crate) use cfg::detour;
 pub use cfg::simplify_cfg;
 pub use cse::Cse;
 pub use dce::{Dce, erase_dead_code};

@@ -6,6 +6,7 @@ mod batch;
 mod hoist;
 mod latches;
 mod promote;
+mod scalarize;
 mod unroll;
 
 pub use batch::BatchIterations;
@@ -15,6 +16,7 @@ use keelback_dialects::scf;
 use keelback_ir::{Module, Op, Result, Rewriter};
 pub use latches::UnifyLatches;
 pub use promote::PromoteCells;
+pub use scalarize::ScalarizeLocals;
 pub use unroll::UnrollLoops;
 
 use crate::generic::Canonicalize;

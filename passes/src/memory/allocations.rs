@@ -1,12 +1,13 @@
-use keelback_analysis::{Ranges, UnderlyingObject};
+use keelback_analysis::Ranges;
 use keelback_dialects::{ArrayTy, Const, Target, arith, cf, kern};
-use keelback_ir::{Attr, Diagnostic, Module, Op, Result, Rewriter, Traits, Type, Value};
+use keelback_ir::{Attr, Diagnostic, Module, Op, Result, Rewriter, Type, Value};
 use rustc_hash::FxHashMap;
 
+use super::lists::allocate_bounded;
 use crate::arithmetic::{FuseMultiplyAdd, simplify_ranges};
 use crate::generic::{Sccp, tidy};
 use crate::lower::{bytes_asked, users_loc};
-use crate::places::{is_place, views};
+use crate::places::counters_of;
 use crate::{Context, Pass, Step};
 
 /// A GPU sets local memory aside for every thread that it could hold, so a larger array is better off on the heap.
@@ -19,26 +20,24 @@ const ROOM_WITHOUT_HEAP: i64 = 1 << 10;
 const MOST_CLEARED_BYTES: i64 = 256;
 const ALIGNMENT: i64 = 16;
 
-const OUT_OF_MEMORY: &str = "no memory is left for an array made here; \
+const OUT_OF_MEMORY: &str = "no memory is left for an array or list made here; \
     on a GPU, KEELBACK_HEAP_SIZE sets the size of the heap in bytes";
 
 crate::pass! {
-    /// Finds memory for each `kern.allocate`. One that nothing reads, as its expression was fused into its consumer, is
-    /// dropped. One whose size is bounded, by constants or launch facts and also round loops, becomes a `kern.local`. The rest
-    /// are left for `lower-heap`, and raise `MemoryError` if they fail.
+    /// Finds memory for each `kern.allocate` and `kern.list`. One whose size is bounded, by constants or launch facts and also
+    /// round loops, becomes a `kern.local`. The rest are left for `lower-heap`, and raise `MemoryError` if they fail.
     pub struct PlaceArrays: "place-arrays" on Function;
 }
 
 impl Pass for PlaceArrays {
     fn run(&self, ir: &mut Rewriter, function: Op, cx: &mut Context) -> Result<()> {
-        if !ir.walk(function).into_iter().any(|op| [&kern::ALLOCATE, &kern::BROADCAST].contains(&ir.def(op))) {
+        let is_ours =
+            |op| [&kern::ALLOCATE, &kern::BROADCAST, &kern::GROW, &kern::ITEMS, &kern::CAPACITY].contains(&ir.def(op));
+        if !ir.walk(function).into_iter().any(is_ours) {
             return Ok(());
         }
-        for op in ir.find_all(function, &kern::IS_READ) {
-            let answer = is_read(ir, UnderlyingObject::base(ir, ir.operand(op, 0)));
-            cx.count("arrays fused away", usize::from(!answer));
-            let answer = arith::constant(ir.at(op), answer.into());
-            ir.replace_op(op, [answer]);
+        if !has_heap(cx) {
+            ir.find_all(function, &kern::COUNT).into_iter().for_each(|op| ir.erase(op));
         }
         tidy(ir, function, cx)?;
         pass_extents(ir, function);
@@ -47,6 +46,12 @@ impl Pass for PlaceArrays {
         cx.run(ir, function, &[Step::of::<FuseMultiplyAdd>()].into_iter().collect())?;
         simplify_ranges(ir, function, cx)?;
         propagate(ir, function, cx)?;
+        // One list's length may bound the loop that fills another.
+        while let bounded @ 1.. = allocate_bounded(ir, function, MOST_LOCAL_BYTES, cx) {
+            cx.count("lists bounded", bounded);
+            tidy(ir, function, cx)?;
+        }
+        place_lists(ir, function, cx);
 
         let ranges = cx.analysis::<Ranges>(ir, function);
         let bound = |op| (op, most_bytes(ir, &ranges, op));
@@ -72,12 +77,39 @@ fn propagate(ir: &mut Rewriter, function: Op, cx: &mut Context) -> Result<()> {
     tidy(ir, function, cx)
 }
 
-fn is_read(module: &Module, address: Value) -> bool {
-    let is_harmless = |op| match module.results(op) {
-        &[view] if is_place(module, view) => module.has(op, Traits::VIEW),
-        _ => [&kern::STORE, &kern::DIM, &kern::STRIDE, &kern::IS_READ].contains(&module.def(op)),
-    };
-    !views(module, address).iter().flat_map(|&view| module.users(view)).all(is_harmless)
+fn has_heap(cx: &Context) -> bool {
+    !cx.target().inherits(Target::OPENCL)
+}
+
+/// Those that have no bound.
+fn place_lists(ir: &mut Rewriter, function: Op, cx: &Context) {
+    for op in ir.walk(function) {
+        if ir.is(op, &kern::CAPACITY) {
+            let most = arith::int(ir.at(op), if has_heap(cx) { i64::MAX } else { ROOM_WITHOUT_HEAP }, Type::I64);
+            ir.replace_op(op, [most]);
+        } else if ir.is(op, &kern::GROW) && has_heap(cx) {
+            let (has_room, no) = (ir.result(op), arith::constant(ir.after(op), false.into()));
+            let has_failed = arith::cmpi(ir, "eq", has_room, no);
+            raise_if(ir, has_failed, OUT_OF_MEMORY);
+        } else if has_heap(cx) {
+            continue;
+        } else if ir.is(op, &kern::GROW) {
+            let (length, most) =
+                (ir.operand(op, 1), ROOM_WITHOUT_HEAP / ir.int_attr(op, "item_size").unwrap_or(1).max(1));
+            let (most, has_room) = (arith::int(ir.at(op), most, Type::I64), arith::constant(ir, true.into()));
+            let is_full = arith::cmpi(ir, "uge", length, most);
+            raise_if(ir, is_full, &without_heap("a list"));
+            ir.replace_op(op, [has_room]);
+        } else if ir.is(op, &kern::ITEMS) {
+            ir.replace_op(op, [ir.operand(op, 0)]);
+        } else if ir.is(op, &kern::LIST) {
+            make_local(ir, op, ROOM_WITHOUT_HEAP);
+        }
+    }
+}
+
+fn without_heap(subject: &str) -> String {
+    format!("OpenCL has no heap, so {subject} of unknown size may take {ROOM_WITHOUT_HEAP} bytes")
 }
 
 /// Passes the extents of each array that is a block's argument beside it, where the analyses of integers see them.
@@ -108,8 +140,9 @@ fn most_bytes(module: &Module, ranges: &Ranges, op: Op) -> i64 {
 }
 
 fn place(ir: &mut Rewriter, op: Op, most_bytes: i64, cx: &mut Context) -> Result<()> {
-    let (has_heap, is_explicit) = (!cx.target().inherits(Target::OPENCL), ir.attr(op, "explicit").is_some());
-    if most_bytes <= if is_explicit && !has_heap { MOST_BYTES_WITHOUT_HEAP } else { MOST_LOCAL_BYTES } {
+    let (has_heap, is_explicit) = (has_heap(cx), ir.attr(op, "explicit").is_some());
+    let is_counted = counters_of(ir, op).is_some();
+    if !is_counted && most_bytes <= if is_explicit && !has_heap { MOST_BYTES_WITHOUT_HEAP } else { MOST_LOCAL_BYTES } {
         cx.count("local arrays", 1);
         make_local(ir, op, most_bytes.max(1));
     } else if has_heap {
@@ -124,8 +157,7 @@ fn place(ir: &mut Rewriter, op: Op, most_bytes: i64, cx: &mut Context) -> Result
     } else {
         let (bytes, room) = (bytes_asked(ir.at(op), op), arith::int(ir, ROOM_WITHOUT_HEAP, Type::I64));
         let is_too_large = arith::cmpi(ir, "ugt", bytes, room);
-        let message = format!("OpenCL has no heap, so an array of unknown size may take {ROOM_WITHOUT_HEAP} bytes");
-        raise_if(ir, is_too_large, &message);
+        raise_if(ir, is_too_large, &without_heap("an array"));
         make_local(ir, op, ROOM_WITHOUT_HEAP);
     }
     Ok(())

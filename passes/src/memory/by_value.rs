@@ -5,6 +5,7 @@ use keelback_dialects::{ArrayTy, Layout, Scalar, arith, kern};
 use keelback_ir::{Attr, Block, Module, Op, Rewriter, Type, Value};
 
 use crate::analysis::Liveness;
+use crate::generic::detour;
 use crate::places::{Places, views};
 
 /// A larger array would not stay in registers, and would take longer to copy than to point at.
@@ -75,18 +76,26 @@ impl Family {
         for argument in arguments {
             let block = ir.defining_block(argument);
             for (branch, edge, source) in arrivals(ir, argument) {
+                // The header of a counted loop must only test.
+                let (branch, edge) =
+                    if ir.successors(branch).len() > 1 { (detour(ir, branch, edge), 0) } else { (branch, edge) };
                 for piece in &pieces {
                     let element = piece.load(ir.at(branch), source);
                     ir.append_successor_argument(branch, edge, element);
                 }
             }
-            let local = ir.at(self.model).at_start(block).build(&kern::LOCAL);
+            let (first, branch) = ir.ops(block).next().zip(ir.last_op(block)).expect("a block has a terminator");
+            let only_tests = ir.successors(branch).len() > 1
+                && ir.users(argument).all(|op| op == branch || ir.block_of(op) != block);
+            let home = if only_tests { ir.entry_block(ir.block_owner(block)).unwrap_or(block) } else { block };
+            let local = ir.at(self.model).at_start(home).build(&kern::LOCAL);
             let data = local.attr("size", size).attr("alignment", self.alignment).value();
             let shape = constants(ir, &extents);
             let copy = ir.build(&kern::VIEW).operands([data]).operands(shape).result(ty).value();
-            for piece in &pieces {
-                let element = ir.add_argument(block, piece.ty);
-                piece.store(ir, copy, element);
+            let elements: Vec<Value> = pieces.iter().map(|piece| ir.add_argument(block, piece.ty)).collect();
+            let edges = 0..ir.successors(branch).len();
+            for next in if only_tests { edges.map(|edge| detour(ir, branch, edge)).collect() } else { vec![first] } {
+                pieces.iter().zip(&elements).for_each(|(piece, &element)| piece.store(ir.at(next), copy, element));
             }
             ir.inherit_name(copy, argument);
             ir.replace_all_uses(argument, copy);

@@ -37,7 +37,7 @@ impl Pass for SeparateLocals {
 
 fn own_arrays(module: &Module, within: Op) -> Vec<Op> {
     let mut ops = module.walk(within);
-    ops.retain(|&op| module.is(op, &kern::LOCAL) || module.is(op, &kern::ALLOCATE));
+    ops.retain(|&op| [&kern::LOCAL, &kern::ALLOCATE, &kern::LIST].contains(&module.def(op)));
     ops
 }
 

@@ -83,7 +83,7 @@ impl MergeThreads {
         check_movable(module, function)?;
         let ops = module.walk(function);
         if cost::size(module, function) > self.budget
-            || ops.iter().any(|&op| [&kern::LOCAL, &kern::ALLOCATE].contains(&module.def(op)))
+            || ops.iter().any(|&op| [&kern::LOCAL, &kern::ALLOCATE, &kern::LIST].contains(&module.def(op)))
         {
             return Err("each needs too many registers already".into());
         }

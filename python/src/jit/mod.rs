@@ -50,7 +50,7 @@ fn compile_for_cuda<'py>(
     stage: &str,
 ) -> PyResult<Bound<'py, PyTuple>> {
     let (py, role) = (function.py(), abi.map_or(Role::Kernel, |abi| Role::Device(abi, name)));
-    let (typed, reached) = typing::infer(function, keywords, &types::signature_of(signature)?, role, "cuda")?;
+    let (typed, reached) = typing::infer(function, keywords, &types::signature_of(signature)?, role, None)?;
     if !typed.captures().is_empty() {
         let message = "code that others launch cannot capture a device array; pass it as an argument";
         return Err(crate::errors::exception(py, "TypingError", (message,)));

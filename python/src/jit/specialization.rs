@@ -82,7 +82,7 @@ impl Specialization {
         let devices = device::devices(function.py())?;
         let kernel = if keelback_runtime::wants_checks() { Role::Checked } else { Role::Kernel };
         let role = if is_kernel { kernel } else { Role::Device("numba", None) };
-        let (typed, reached) = typing::infer(function, keywords, signature, role, devices[0].target().name())?;
+        let (typed, reached) = typing::infer(function, keywords, signature, role, Some(devices[0].target().name()))?;
         dump(function, &typed, devices[0])?;
         Ok(Specialization {
             typed,

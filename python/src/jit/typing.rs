@@ -63,13 +63,13 @@ pub(super) fn translate(
     Ok((module, live))
 }
 
-/// The GIL is released, except while the resolver looks at Python objects.
+/// The GIL is released, except while the resolver looks at Python objects. Without a `target`, it is CUDA code for others to launch.
 pub(super) fn infer<'py>(
     function: &Bound<'py, PyAny>,
     keywords: &Bound<'py, PyDict>,
     signature: &Signature,
     role: Role,
-    target: &str,
+    target: Option<&str>,
 ) -> PyResult<(Typed, Reached<'py>)> {
     let (py, settings) = (function.py(), settings_of(keywords)?);
     crate::link::search_python_path(py)?;
@@ -78,7 +78,8 @@ pub(super) fn infer<'py>(
     }
     let compiler = passes::compiler_with(py, &own_passes(keywords)?)?;
     let (untyped, mut live) = translate(function, keywords, signature, role)?;
-    let inferred = py.detach(|| Typed::infer(&compiler, untyped, &mut live, settings, target));
+    live.is_launched = target.is_some();
+    let inferred = py.detach(|| Typed::infer(&compiler, untyped, &mut live, settings, target.unwrap_or("cuda")));
     let (typed, warnings) = inferred.map_err(|error| exception(py, &error, live.take_error()))?;
     warn(py, &warnings)?;
     let reached = Reached::new(function, keywords, &live, &typed.captures())?;

@@ -49,6 +49,8 @@ pub(crate) struct Live {
     reached: Vec<Py<PyAny>>,
     /// By the number in each [`Const::Captured`].
     captured: Vec<Py<DeviceArray>>,
+    /// Whether Keelback launches the code, and so can pass it the heap's counters.
+    pub(crate) is_launched: bool,
     files: HashMap<String, Arc<Source>>,
     error: Option<PyErr>,
 }
@@ -320,6 +322,11 @@ impl Live {
                     None => jit::callee(&py.import("keelback._classes")?.call_method1("implementation", (callee,))?)?,
                     found => found,
                 }
+            }
+            Query::HeapCounters if self.is_launched => {
+                let counters =
+                    py.import("keelback.cuda.memory_management.nrt")?.call_method0("_counters_to_compile_for")?;
+                return (!counters.is_none()).then(|| self.capture(&counters)).transpose();
             }
             Query::Getter { receiver, name, target } => overloads::getter(py, receiver, name, target)?,
             _ => None,

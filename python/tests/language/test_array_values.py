@@ -179,7 +179,6 @@ def test_opencl_refuses_what_needs_a_heap():
         (lambda a: np.array([[1, 2], [3]]), errors.TypingError, "one shape"),
         (lambda a: a.astype(np.uint8) + 300, errors.TypingError, "300 is out of bounds for uint8"),
         (lambda a: a.sum(axis=len(a)), errors.TypingError, "an axis must be a constant"),
-        (lambda a: a[[0, 1]], errors.NumbaError, "lists"),
         (lambda a: a + np.ones(4), ValueError, "could not be broadcast"),
         (lambda a: a[1:] @ a, ValueError, "not aligned"),
         (lambda a: np.cross(a, a), ValueError, "three numbers"),
@@ -238,6 +237,22 @@ def test_a_choice_among_small_arrays_stays_in_registers():
 
     assert ".local" not in cuda.compile_ptx(climb, (types.float64[::1], types.int64))[0]
     as_in_python(np.zeros(3), 6, rtol=1e-14)(climb)
+
+
+def test_a_loop_that_carries_arrays_is_counted_and_holds_only_numbers():
+    if cuda.get_current_device().target == "opencl":
+        pytest.skip("OpenCL's own compiler unrolls the loops")
+
+    @cuda.jit("void(float64[::1], int64)")
+    def iterate(out, steps):
+        x, m = np.zeros(2), np.eye(2)
+        for step in range(steps):
+            x, m = m @ x + step, m @ m.T - np.outer(x, x)
+        out[0] = x[0] + m[1, 0]
+
+    text = iterate.inspect_ir("loops", iterate.signatures[0])
+    assert (text.count("scf.for"), text.count("scf.while"), text.count("kern.local")) == (1, 0, 0)
+    as_in_python(np.zeros(1), 4, rtol=1e-12)(iterate.py_func)
 
 
 def test_fused_expressions_need_no_memory_and_remarks_name_the_rest():

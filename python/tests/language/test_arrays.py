@@ -94,6 +94,41 @@ def test_overlapping_stores_read_the_old_values():
         wide[1:, 1:] = wide[:-1, :-1]
 
 
+def test_a_large_overlapping_store_ends_soon():
+    """In quadratic time this would take hours."""
+
+    @as_in_python(np.arange(1 << 19), np.arange(1 << 18).reshape(512, 512))
+    def _(a, m):
+        a[:] = a[::-1]
+        a[1::2] = a[: len(a) // 2]
+        a[3:] += a[2:3]
+        m[:] = m.T
+        m[1:, :-2] = m[:-1, 2:]
+
+
+def test_an_overlap_that_allows_no_order_is_read_from_a_copy():
+    if cuda.get_current_device().target == "opencl":
+        pytest.skip("OpenCL has no heap")
+
+    @as_in_python(np.arange(4000.0).reshape(4, 1000), np.arange(12).reshape(3, 4))
+    def _(a, m):
+        a[0] += a[0, ::-1]
+        np.add(a[1, :-2], a[1, 2:], a[1, 1:-1])
+        a[2:] -= a[2]
+        m[:] = m[::-1, 1:2]
+        m += m[:, ::-1]
+
+
+def test_a_store_between_rows_or_columns_needs_no_heap():
+    def mix(m, i, j):
+        m[i] = m[j]
+        m[:, i] += m[:, j]
+        m[i, 1:] = m[j, :-1]
+
+    assert "malloc" not in cuda.compile_ptx(mix, "void(float32[:, ::1], int64, int64)")[0]
+    as_in_python(np.arange(16, dtype=np.float32).reshape(4, 4), 1, 1)(mix)
+
+
 def test_shapes_that_do_not_fit_raise():
     def f(out, source):
         out[:] = source

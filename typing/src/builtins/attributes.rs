@@ -248,6 +248,7 @@ pub(super) fn family_of_path(path: &str) -> Option<&str> {
         kind::RANGE,
         kind::SLICE,
         kind::LIMITS,
+        kind::LIST,
         kind::CTYPES,
         kind::FLAGS,
         kind::TEXT,

@@ -174,6 +174,9 @@ impl Emitter<'_, '_> {
         {
             return refuse(format!("'{path}' needs a receiver of its kind"));
         }
+        if let Some(result) = self.on_lists(path, &mut arguments)? {
+            return Ok(result);
+        }
         if let Some(ufunc) = ufuncs::for_operator(path, &arguments) {
             return ufuncs::on_arrays(self, ufunc, &arguments);
         }

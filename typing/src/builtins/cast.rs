@@ -25,6 +25,9 @@ impl Emitter<'_, '_> {
             }
             (_, Ty::Optional(inner)) => retyped(&[&[self.bool(true)], self.cast(val, inner)?.parts()].concat()),
             (Ty::Optional(_), _) => self.cast(&self.present(val), to),
+            (Ty::Object(kind::LIST, _), Ty::Object(kind::LIST, _)) => {
+                self.host.borrow_mut().lists().unify(to).and_then(|()| retyped(val.parts()))
+            }
             (_, Ty::Object(kind::CHOICE, _)) => retyped(&[self.position_among(val, to).ok_or_else(impossible)?]),
             (_, Ty::Struct(..)) if let Some(fp8) = Fp8::of(to) => self.encode_fp8(val, fp8),
             (from, _) if let Some(fp8) = Fp8::of(from) => self.decode_fp8(val, fp8, to),

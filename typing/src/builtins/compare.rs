@@ -52,7 +52,7 @@ fn truth(em: &Emitter, val: &Val) -> Result<Val> {
             em.raise_if(em.compare("ne", size, em.i64(1)), "ValueError", message);
             em.truth(&em.flat_element(val, em.i64(0))?)?
         }
-        Ty::Object(kind::RANGE | kind::TEXT, _) | Ty::Chars { .. } => {
+        Ty::Object(kind::RANGE | kind::TEXT | kind::LIST, _) | Ty::Chars { .. } => {
             em.compare_zero("ne", em.index(&em.length(val)?)?)
         }
         _ if val.scalar().is_some() => em.to(val, Bool)?,

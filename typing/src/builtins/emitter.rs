@@ -4,9 +4,9 @@ use std::cell::{RefCell, RefMut};
 use std::sync::Arc;
 
 use keelback_dialects::{Const, FunctionInfo, FunctionOptions, Query, Target, Ty, arith, cf, kern};
-use keelback_ir::{Attr, Block, Diagnostic, Loc, OpDef, Result, Rewriter, Severity, Type, Value};
+use keelback_ir::{Attr, Block, Diagnostic, Loc, Op, OpDef, Result, Rewriter, Severity, Type, Value};
 
-use super::{Builtins, Formulas, Val};
+use super::{Builtins, Formulas, ListTypes, Val};
 
 /// The program around the function being written.
 pub(crate) trait Host {
@@ -27,6 +27,7 @@ pub(crate) trait Host {
     fn warn(&mut self, warning: Diagnostic);
     /// `None` until typing is over.
     fn formulas(&mut self) -> Option<&mut Formulas>;
+    fn lists(&mut self) -> &mut ListTypes;
 }
 
 pub(crate) struct Callee {
@@ -243,19 +244,30 @@ impl<'e, 'm> Emitter<'e, 'm> {
         let Some((&extent, inner)) = extents.split_first() else {
             return self.cast(&step(outer, start.clone())?, start.ty());
         };
-        let (exit, inside) = (self.block(&[]), self.block(&[]));
-        let (header, zero) = (self.block(&[vec![Type::I64], start.ty().parts()].concat()), self.i64(0));
-        cf::br(&mut self.ir(), header, &[&[zero], start.parts()].concat());
-        let carried = self.ir().at_end(header).arguments(header).to_vec();
-        let (index, so_far) = (carried[0], Val::new(start.ty().clone(), &carried[1..]));
-        let more = self.compare("slt", index, extent);
-        cf::cond_br(&mut self.ir(), more, (inside, &[]), (exit, &[]));
-        self.ir().at_end(inside);
-        let value = self.fold_indices((inner, &[outer, &[index]].concat()), so_far.clone(), step)?;
-        let next = self.op(&kern::RANGE_NEXT, [index, extent, self.i64(1)]);
-        cf::br(&mut self.ir(), header, &[&[next], value.parts()].concat());
-        self.ir().at_end(exit);
-        Ok(so_far)
+        let parts = start.ty().parts();
+        let op = self.ir().build(&kern::REDUCE).operands([extent]).operands(start.parts()).results(&parts).create();
+        self.write_region(op, &[&[Type::I64], &parts[..]].concat(), |given| {
+            self.fold_indices((inner, &[outer, &given[..1]].concat()), Val::new(start.ty().clone(), &given[1..]), step)
+        })?;
+        Ok(Val::new(start.ty().clone(), self.ir().results(op)))
+    }
+
+    /// Makes the region of an array expression give what `body` makes of its arguments, and says of what type that is.
+    pub(super) fn write_region(
+        &self,
+        op: Op,
+        takes: &[Type],
+        body: impl FnOnce(&[Value]) -> Result<Val>,
+    ) -> Result<Ty> {
+        let (position, region) = {
+            let ir = self.ir();
+            (ir.position(), ir.regions(op)[0])
+        };
+        let entry = self.ir().append_block(region, takes);
+        let arguments = self.ir().at_end(entry).arguments(entry).to_vec();
+        let value = body(&arguments).inspect(|value| _ = self.ir().build(&kern::GIVE).operands(value.parts()).create());
+        self.ir().set_position(position);
+        Ok(value?.ty().clone())
     }
 
     /// Ends the block.

@@ -5,6 +5,7 @@ use keelback_dialects::Scalar::{self, I32, I64, U64};
 use keelback_dialects::{ArrayTy, Const, Layout, Ty, arith, kern};
 use keelback_ir::{Result, Value};
 
+use super::list::is_list;
 use super::{Builtins, Call, Emitter, Val, advice, kind, refuse, sequences, types};
 
 pub(super) fn define(builtins: &mut Builtins) {
@@ -171,6 +172,7 @@ impl Emitter<'_, '_> {
                 members[0] = self.at_run_time(&members[0])?;
                 Ok(Val::object(kind::RANGE_ITERATOR, members))
             }
+            Ty::Object(kind::LIST, _) => Ok(over_positions(iterable, Val::i64(self.i64(0)), Val::int(i64::MAX), 1)),
             ty => {
                 // A tuple keeps its constants, which may then be looked up in a table.
                 let sequence = if ty.items().is_some() { iterable.clone() } else { self.at_run_time(iterable)? };
@@ -194,6 +196,11 @@ impl Emitter<'_, '_> {
                 })
             }
             (kind::SEQUENCE_ITERATOR, [sequence, _]) if sequence.ty().items() == Some(&[]) => Ok(self.bool(false)),
+            // As in Python, a loop sees a list grow and shrink. Going backwards it ends at -1, which is no position.
+            (kind::SEQUENCE_ITERATOR, [list, positions]) if is_list(list) => {
+                let is_forwards = positions.members()[2].as_int() == Some(1);
+                Ok(self.compare(if is_forwards { "slt" } else { "ult" }, positions.value(), self.list_length(list)?))
+            }
             (kind::SEQUENCE_ITERATOR | kind::MAP, [_, inner]) | (kind::ENUMERATE, [inner, _]) => self.has_next(inner),
             (kind::SHARED_ITERATOR, [first, cell]) => self.has_next(&self.current_state(first, cell)),
             (kind::ZIP, []) => Ok(self.bool(false)),

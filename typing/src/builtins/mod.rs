@@ -26,6 +26,7 @@ mod compare;
 mod cuda;
 mod emitter;
 mod iteration;
+mod list;
 mod math;
 mod numpy;
 mod power;
@@ -49,6 +50,7 @@ pub(crate) use emitter::{Callee, Global, Host};
 use keelback_dialects::Target;
 use keelback_ir::text::Separated;
 use keelback_ir::{Diagnostic, Result};
+pub(crate) use list::ListTypes;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 pub use val::Val;
@@ -123,6 +125,7 @@ static STANDARD: LazyLock<Builtins> = LazyLock::new(|| {
         compare::define,
         cuda::define,
         iteration::define,
+        list::define,
         math::define,
         numpy::define,
         power::define,

@@ -127,12 +127,13 @@ fn get_item(em: &Emitter, call: &Call) -> Result<Val> {
             let Ok(length) = em.length(object) else { return refuse(format!("{ty} cannot be indexed")) };
             let length = em.index(&length)?;
             let position = if index.scalar() == Some(Bool) { em.index(index)? } else { em.position(index, || length)? };
+            let message = match ty {
+                Ty::Tuple(_) | Ty::NamedTuple(..) => "tuple index out of range",
+                Ty::Object(kind::LIST, _) => "list index out of range",
+                _ => "index out of range",
+            };
             if !matches!(ty, Ty::Object(kind::FLAT, _)) {
-                em.raise_if(
-                    em.compare("uge", position, length),
-                    "IndexError",
-                    &format!("{}index out of range", if ty.items().is_some() { "tuple " } else { "" }),
-                );
+                em.raise_if(em.compare("uge", position, length), "IndexError", message);
             }
             em.item_at(object, position)
         }
@@ -173,6 +174,7 @@ impl Emitter<'_, '_> {
             Ty::Tuple(items) | Ty::NamedTuple(_, items) => Val::int(items.len() as i64),
             Ty::Array(array) if array.rank > 0 => Val::i64(self.extent(sequence, 0)),
             Ty::Object(kind::FLAT, _) => Val::i64(self.product(&self.shape(&sequence.members()[0]))),
+            Ty::Object(kind::LIST, _) => Val::i64(self.list_length(sequence)?),
             Ty::Object(kind::INDICES, _) => Val::i64(self.product(sequence.parts())),
             Ty::Object(kind::RANGE, _) => self.library("sequences.range_length", &sequence.members()[..3])?,
             _ if text::is_text(sequence) => text::length(self, sequence)?,
@@ -206,6 +208,7 @@ impl Emitter<'_, '_> {
         match sequence.ty() {
             Ty::Array(_) => self.index_array(sequence, &Val::new(keelback_dialects::Scalar::U64, [position])),
             Ty::Object(kind::FLAT, _) => self.flat_element(&sequence.members()[0], position),
+            Ty::Object(kind::LIST, _) => self.list_item(sequence, position),
             Ty::Object(kind::INDICES, _) => {
                 Ok(Val::tuple(self.unravel(position, sequence.parts()).into_iter().map(Val::i64)))
             }

@@ -7,6 +7,7 @@ use keelback_dialects::Scalar::{self, BF16, Bool, C64, C128, F16, F32, F64, I8, 
 use keelback_dialects::{ArrayTy, Const, Cost, Layout, Signature, Ty};
 
 use super::kind;
+use super::list::ListTy;
 
 pub(crate) fn of_constant(constant: &Const) -> Ty {
     match constant {
@@ -26,7 +27,7 @@ pub(super) fn to_constant(ty: &Ty) -> Option<Const> {
     }
 }
 
-fn members(ty: &Ty) -> &[Ty] {
+pub(super) fn members(ty: &Ty) -> &[Ty] {
     if let Ty::Tuple(members) | Ty::NamedTuple(_, members) | Ty::Object(_, members) = ty { members } else { &[] }
 }
 
@@ -194,6 +195,7 @@ pub(crate) fn join(a: &Ty, b: &Ty) -> Option<Ty> {
         (Ty::Optional(inner), other) | (other, Ty::Optional(inner)) => {
             join(inner, if let Ty::Optional(other) = other { other } else { other }).map(Ty::optional)
         }
+        _ if let Some((a, b)) = ListTy::of(a).zip(ListTy::of(b)) => a.join(b),
         _ if is_text(a) && is_text(b) => Some(text()),
         _ if is_iterator(a) && is_iterator(b) && is_shared_iterator(a) != is_shared_iterator(b) => {
             join(&shared(a), &shared(b))

@@ -44,6 +44,8 @@ pub(crate) mod kind {
     pub(crate) const LIMITS: &str = "limits";
     /// Text that is chosen at run time: an array of code points.
     pub(crate) const TEXT: &str = "str";
+    /// The type of an item, the sites that may have made it, its storage, and an array that holds its length.
+    pub(crate) const LIST: &str = "list";
     /// No members.
     pub(crate) const GRID_GROUP: &str = "grid_group";
 }

@@ -171,6 +171,7 @@ fn function(
         tokens: Tokens::plan(&body, &typing),
     };
     writer.add_blocks(ir, function);
+    program.lists.function = Some((key.function.clone(), key.arguments.clone()));
     let arguments: Arc<[Ty]> = key.arguments.iter().map(types::general).collect();
     for (number, node) in body.blocks.iter().enumerate().filter(|(number, _)| typing.reached[*number]) {
         ir.at_end(writer.blocks[&number]);
@@ -184,6 +185,7 @@ fn function(
                 result: step.results.first().and_then(|&slot| typing.types[slot].clone()),
                 count: 0,
             });
+            program.lists.step = at;
             let mut inference = Inference::replay(program, output);
             let (builtins, target) = inference.builtins();
             let em = Emitter::new(ir.use_loc(step.loc.clone()), &mut inference, builtins, target, key.options);

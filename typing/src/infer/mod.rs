@@ -20,6 +20,9 @@ use keelback_passes::{Context, Pass, pass};
 use self::program::{Inference, Key, Program};
 use crate::builtins::{Builtins, TYPING_ERROR, types};
 
+/// How often inference may start again because the items of a list have widened.
+const MOST_LIST_ROUNDS: usize = 256;
+
 pass! {
     /// Replaces the `py` functions by typed ones, starting from those that have a `kern.signature`. Each callee is
     /// typed once for each set of argument types, and a branch that types or constants rule out is never typed.
@@ -41,14 +44,19 @@ impl Pass for InferTypes {
         }
         let standard = Builtins::default();
         let mut program = Program::new(ir, table, cx.shared().unwrap_or(&standard), cx.target());
-        let mut typed = vec![];
-        for function in entries {
-            let categorised = |error: Diagnostic| match error.category() {
-                Some(_) => error,
-                None => error.with_category(TYPING_ERROR),
-            };
-            typed.push(type_entry(&mut program, ir, cx, function).map_err(categorised)?);
-        }
+        let mut rounds = 0..MOST_LIST_ROUNDS;
+        let typed = loop {
+            let typed: Result<Vec<Entry>> = entries.iter().map(|&it| type_entry(&mut program, ir, cx, it)).collect();
+            if !program.forget_if_stale() {
+                break typed;
+            } else if rounds.next().is_none() {
+                break Err(Diagnostic::error(ir.loc(entries[0]), "the types of the lists never settle"));
+            }
+        };
+        let typed = typed.map_err(|error| match error.category() {
+            Some(_) => error,
+            None => error.with_category(TYPING_ERROR),
+        })?;
         if self.resolve_only {
             program.record_answers(ir);
             return Ok(());

@@ -13,7 +13,7 @@ use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 use super::body::{Body, is_library};
 use super::emit::Output;
 use super::solve::{Typing, solve};
-use crate::builtins::{Builtins, Callee, Formulas, Global, Host, refuse, types};
+use crate::builtins::{Builtins, Callee, Formulas, Global, Host, ListTypes, refuse, types};
 
 /// The module's attribute that holds the resolver's answers.
 pub(super) const ANSWERS: &str = "py.answers";
@@ -54,6 +54,7 @@ pub(super) struct Program<'b> {
     open: Vec<Arc<str>>,
     answers: IndexMap<String, Option<Const>, FxBuildHasher>,
     has_overloads: bool,
+    pub(super) lists: ListTypes,
 }
 
 impl<'b> Program<'b> {
@@ -69,7 +70,16 @@ impl<'b> Program<'b> {
             open: vec![],
             answers: recorded.iter().map(|(query, answer)| (query.to_string(), Const::from_attr(answer))).collect(),
             has_overloads: false,
+            lists: ListTypes::default(),
         }
+    }
+
+    /// Forgets all typings if one may rest on the type of a list that has widened since, and says whether it did.
+    pub(super) fn forget_if_stale(&mut self) -> bool {
+        if self.lists.has_widened {
+            self.instances.clear();
+        }
+        std::mem::take(&mut self.lists.has_widened)
     }
 
     pub(super) fn record_answers(&self, ir: &mut Rewriter) {
@@ -156,7 +166,10 @@ impl<'i, 'b, 'm, 'c> Inference<'i, 'b, 'm, 'c> {
         let opened = Instance::Open { assumed: key.result.clone(), is_recursive: false };
         let number = self.program.instances.insert_full(key.clone(), opened).0;
         self.program.open.push(key.function.clone());
+        let lists = &mut self.program.lists;
+        let caller = (lists.function.replace((key.function.clone(), key.arguments.clone())), lists.step);
         let typing = stacker::maybe_grow(256 << 10, 4 << 20, || self.settle(&body, &key, number));
+        (self.program.lists.function, self.program.lists.step) = caller;
         self.program.open.pop();
         self.program.instances[number] = Instance::Done(typing.clone());
         typing.map(|_| number)
@@ -275,6 +288,10 @@ impl Host for Inference<'_, '_, '_, '_> {
 
     fn formulas(&mut self) -> Option<&mut Formulas> {
         if let Phase::Emitting(output) = &mut self.phase { Some(&mut output.formulas) } else { None }
+    }
+
+    fn lists(&mut self) -> &mut ListTypes {
+        &mut self.program.lists
     }
 
     fn warn(&mut self, warning: Diagnostic) {

@@ -13,7 +13,7 @@ use keelback_ir::{Attr, Diagnostic, Loc, Module, Result, Rewriter};
 use super::body::{Action, Body, Edge, Slot, Step, is_library};
 use super::operation::{Operation, require_defined};
 use super::program::{Inference, Key, PENDING};
-use crate::builtins::{Emitter, Val, kind, refuse, types};
+use crate::builtins::{Emitter, Host, Val, kind, refuse, types};
 
 /// A diagnostic names the calls that led to it up to this many.
 const MOST_CALLERS: usize = 8;
@@ -81,7 +81,8 @@ pub(super) fn solve(inference: &mut Inference, body: &Body, key: &Key) -> (Resul
         }
     }
     let so_far = solver.result.as_ref().map(|(ty, _)| types::returned(ty));
-    (solver.finish(), so_far)
+    let unified = solver.types.iter().flatten().chain(&so_far).try_for_each(|ty| inference.lists().unify(ty));
+    (solver.finish().and_then(|typing| unified.map(|()| typing).map_err(|error| error.at(&body.loc))), so_far)
 }
 
 impl Solver<'_> {
@@ -159,6 +160,7 @@ impl Solver<'_> {
             (_, None) => Ok(()),
             (Action::Return, Some(returned)) => self.give(step, returned.first().unwrap_or(&Ty::None)),
             (Action::Do(operation), Some(operands)) => {
+                inference.lists().step = number;
                 let (results, folded) = self.rehearse(inference, operation, operands)?;
                 self.folded[number] = folded && !step.results.is_empty();
                 step.results.iter().zip(results).for_each(|(&slot, ty)| self.assign(slot, self.body.held_as(slot, ty)));

@@ -207,6 +207,7 @@ pub(super) fn write_query(query: Query) -> Value {
     match query {
         Query::Attribute { object, name } => json!(["attribute", name, object]),
         Query::Library { name } => json!(["library", name]),
+        Query::HeapCounters => json!(["counters", ""]),
         Query::Method { receiver, name } => json!(["method", name, ty(receiver)]),
         Query::Getter { receiver, name, target } => json!(["getter", name, ty(receiver), known(target)]),
         Query::Overload { callee, arguments, keywords, target } => {
@@ -228,6 +229,7 @@ pub(super) fn with_query<T>(given: &Value, dialects: &Arc<Registry>, ask: impl F
     Some(match given[0].as_str()? {
         "attribute" => ask(Query::Attribute { object: given[2].as_str()?, name }),
         "library" => ask(Query::Library { name }),
+        "counters" => ask(Query::HeapCounters),
         "method" => ask(Query::Method { receiver: &ty(&given[2])?, name }),
         "getter" => ask(Query::Getter { receiver: &ty(&given[2])?, name, target: target()? }),
         "overload" => ask(Query::Overload {

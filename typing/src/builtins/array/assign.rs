@@ -4,10 +4,9 @@ use keelback_dialects::{Layout, Ty, arith, kern};
 use keelback_ir::{Result, Value};
 
 use super::formula::Term;
+use super::overlap::{Formula, Store};
 use super::{array_type, writable};
-use crate::builtins::{Emitter, Val, kind, refuse};
-
-type Formula<'f> = &'f dyn Fn(&[Val]) -> Result<Val>;
+use crate::builtins::{Emitter, Val, refuse};
 
 const MISMATCH: &str = "cannot broadcast the source array to the shape of its target";
 
@@ -82,9 +81,9 @@ impl Emitter<'_, '_> {
         };
         let element = |index: &[Value]| {
             let operands = terms.iter().map(|term| self.element(term, index, &shape)).collect::<Result<Vec<_>>>()?;
-            self.store(out, index, &compute.map_or(Ok(operands[0].clone()), |compute| compute(&operands))?)
+            compute.map_or(Ok(operands[0].clone()), |compute| compute(&operands))
         };
-        self.branch(self.any(arrays.iter().map(is_tangled)), by_way_of_memory, || self.for_each_index(&shape, element))
+        self.branch(self.any(arrays.iter().map(is_tangled)), by_way_of_memory, || self.fill(out, &shape, element))
     }
 
     /// Whether each index means the same bytes in both.
@@ -105,53 +104,12 @@ impl Emitter<'_, '_> {
     }
 
     fn elementwise_from_memory(&self, out: &Val, inputs: &[Val], compute: Option<Formula>) -> Result<()> {
-        let (ty, shape) = (writable(out)?, self.shape(out));
-        let spread = |input: &Val| match input.as_array() {
-            Some(_) if compute.is_some() && input.parts() == out.parts() => Ok(input.clone()),
-            Some(own) if own.rank == 0 => self.load(input, &[]),
-            Some(_) => self.broadcast(input, &shape),
-            None => Ok(input.clone()),
-        };
-        let inputs = inputs.iter().map(spread).collect::<Result<Vec<_>>>()?;
-        let element = |index: &[Value]| {
-            let read =
-                |input: &Val| if input.as_array().is_some() { self.load(input, index) } else { Ok(input.clone()) };
-            let operands = inputs.iter().map(read).collect::<Result<Vec<_>>>()?;
-            self.store(out, index, &compute.map_or(Ok(operands[0].clone()), |compute| compute(&operands))?)
-        };
-        let others: Vec<&Val> =
-            inputs.iter().filter(|it| it.as_array().is_some() && it.parts() != out.parts()).collect();
-        if inputs.iter().all(|input| input.as_array().is_none()) || ty.rank == 0 {
-            return self.for_each_index(&shape, element);
+        let store = Store::new(self, out, inputs, compute)?;
+        if store.sources().next().is_none() {
+            return store.run(self);
         }
-        let overlaps = self.any(others.iter().map(|input| self.overlaps(out, input)));
-        let tangled = || {
-            let places = inputs.iter().filter(|input| input.as_array().is_some()).map(|input| self.placement(input));
-            let places = Val::tuple(places.collect::<Vec<_>>());
-            let extents = Val::tuple(shape.iter().copied().map(Val::i64));
-            let size = self.product(&shape);
-            let order = self.index(
-                &self.library("overlap.safe_order", [extents.clone(), Val::i64(size), self.placement(out), places])?,
-            )?;
-            let in_order = || {
-                let (last, backwards) = (self.sub(size, self.i64(1)), self.compare_zero("slt", order));
-                self.for_each_index(&[size], |at| {
-                    element(&self.unravel(self.select(backwards, self.sub(last, at[0]), at[0]), &shape))
-                })
-            };
-            let is_stuck = self.compare_zero("eq", order);
-            if compute.is_some()
-                || array_type(&inputs[0]).dtype != ty.dtype
-                || matches!(ty.dtype, Ty::Record(_) | Ty::Chars { .. })
-            {
-                self.raise_if(is_stuck, "ValueError", "the source and its target overlap in a way that needs a copy");
-                return in_order();
-            }
-            let flat = |array: &Val| Val::object(kind::FLAT, [array.clone()]);
-            let operands = [flat(out), flat(&inputs[0]), extents, self.placement(out), self.placement(&inputs[0])];
-            self.branch(is_stuck, || self.library("overlap.permute", operands).map(drop), in_order)
-        };
-        self.branch(overlaps, tangled, || self.for_each_index(&shape, element))
+        let overlaps = self.any(store.sources().map(|at| self.overlaps(out, &store.inputs[at])));
+        self.branch(overlaps, || store.run_overlapping(self, inputs), || store.run(self))
     }
 
     /// A view of `array` with that shape, which repeats it along axes of extent 1.

@@ -1,28 +1,29 @@
 //! Expressions on whole arrays.
 //!
-//! Each is written as a loop that fills a new array, and is also kept as a formula. A consumer that comes before memory may
-//! change computes the elements that it needs from the formula, and `place-arrays` then drops the array, which nothing reads.
+//! Each is a `kern.tabulate`, and is also noted as a formula. A consumer that comes before memory may change takes the
+//! elements that it needs with `kern.element`, and `fuse-arrays` then drops the array, which nothing else reads.
 
 use std::rc::Rc;
 
-use keelback_dialects::{ArrayTy, Const, Layout, Scalar, Ty, kern, library};
-use keelback_ir::{Diagnostic, Result, Value};
+use keelback_dialects::{ArrayTy, Const, Layout, Query, Scalar, Target, Ty, kern, library};
+use keelback_ir::{Diagnostic, Result, Type, Value};
 use rustc_hash::FxHashMap;
 
+use super::{array_type, plain_parts, writable};
 use crate::builtins::{Call, Emitter, TYPING_ERROR, Val, refuse, types};
 
-/// Each step of an expression writes all the steps before it again, so a longer one goes through memory now and then.
+/// Fusing a step of an expression copies all the steps before it, so a longer one goes through memory now and then.
 const MOST_STEPS: usize = 16;
 
 /// By the array that each has filled.
 pub(crate) type Formulas = FxHashMap<Value, Rc<Formula>>;
 
-type Compute = dyn Fn(&Emitter, &[Val]) -> Result<Val>;
-
 pub(crate) struct Formula {
+    array: Val,
     shape: Vec<Value>,
-    operands: Vec<Term>,
-    compute: Box<Compute>,
+    /// The arrays in memory that its elements are computed from.
+    sources: Vec<Val>,
+    steps: usize,
 }
 
 pub(super) enum Term {
@@ -50,12 +51,12 @@ impl Term {
         match self {
             Term::Scalar(_) => vec![],
             Term::Array(array, _) => vec![array.clone()],
-            Term::Formula(formula) => formula.operands.iter().flat_map(Term::arrays).collect(),
+            Term::Formula(formula) => formula.sources.clone(),
         }
     }
 
     fn steps(&self) -> usize {
-        if let Term::Formula(formula) = self { 1 + formula.operands.iter().map(Term::steps).sum::<usize>() } else { 0 }
+        if let Term::Formula(formula) = self { formula.steps } else { 0 }
     }
 }
 
@@ -109,8 +110,13 @@ impl Emitter<'_, '_> {
         if let Some(formula) = self.host.borrow_mut().formulas().and_then(|all| all.get(&val.value())) {
             return Term::Formula(formula.clone());
         }
-        let view = self.ir().produced_by(val.value(), &kern::VIEW);
-        let known = view.map(|view| self.ir().operands(view)[1..=array.rank].to_vec());
+        let ir = self.ir();
+        let known = match ir.producer(val.value()) {
+            Some(op) if ir.is(op, &kern::VIEW) => Some(ir.operands(op)[1..=array.rank].to_vec()),
+            Some(op) if ir.is(op, &kern::TABULATE) => Some(ir.operands(op).to_vec()),
+            _ => None,
+        };
+        drop(ir);
         Term::Array(val.clone(), known.unwrap_or_else(|| self.shape(val)))
     }
 
@@ -121,14 +127,14 @@ impl Emitter<'_, '_> {
             Some(axis) => self.select(self.compare("eq", own, self.i64(1)), self.i64(0), index[axis]),
             None => self.i64(0),
         };
+        let own: Vec<Value> = term.shape().iter().rev().enumerate().map(along).rev().collect();
         match term {
             Term::Scalar(val) => Ok(val.clone()),
-            Term::Array(array, own) => {
-                self.load(array, &own.iter().rev().enumerate().map(along).rev().collect::<Vec<_>>())
-            }
+            Term::Array(array, _) => self.load(array, &own),
             Term::Formula(formula) => {
-                let operands = formula.operands.iter().map(|operand| self.element(operand, index, shape));
-                self.at_run_time(&(formula.compute)(self, &operands.collect::<Result<Vec<_>>>()?)?)
+                let (dtype, mut ir) = (&array_type(&formula.array).dtype, self.ir());
+                let element = ir.build(&kern::ELEMENT_OF).operands(formula.array.parts()).operands(own);
+                Ok(Val::new(dtype.clone(), element.results(dtype.parts()).values()))
             }
         }
     }
@@ -192,7 +198,23 @@ impl Emitter<'_, '_> {
             .flag("explicit", is_explicit)
             .value();
         drop(ir);
-        Ok(self.view(ArrayTy::new(dtype, shape.len(), Layout::C), data, shape, &[]))
+        let array = self.view(ArrayTy::new(dtype, shape.len(), Layout::C), data, shape, &[]);
+        self.count_allocation(array.value()).map(|()| array)
+    }
+
+    pub(super) fn has_heap(&self) -> bool {
+        !self.target.inherits(Target::OPENCL)
+    }
+
+    /// Adds a new array or list to the program's statistics, if it keeps any.
+    pub(in crate::builtins) fn count_allocation(&self, memory: Value) -> Result<()> {
+        if self.has_heap()
+            && let Some(counters) = self.ask(Query::HeapCounters)?
+        {
+            let counters = self.constant(&counters)?.value();
+            self.ir().build(&kern::COUNT).operands([memory, counters]).create();
+        }
+        Ok(())
     }
 
     /// A new array of what `element` gives for each index; without axes, the one element itself.
@@ -204,46 +226,61 @@ impl Emitter<'_, '_> {
         if shape.is_empty() {
             return element(&[]);
         }
-        // The dtype is known only once the loop is written, so the array is made afterwards, before the branch to it.
-        let head = self.ir().current_block();
-        let (stand_in, mut made) = (self.bool(true), None);
-        let fill = |index: &[Value]| {
-            let value = self.at_run_time(&element(index)?)?;
-            let inside = self.ir().position();
-            let branch = self.ir().last_op(head).expect("the head has its branch");
-            self.ir().at(branch);
-            let array = made.insert(self.allocate(value.ty().clone(), shape, false)?);
-            let is_read = self.op(&kern::IS_READ, [self.data(array)]);
-            self.ir().set_position(inside).set_operand(branch, 0, is_read);
-            self.store(array, index, &value)
-        };
-        self.branch(stand_in, || self.for_each_index(shape, fill), || Ok(()))?;
-        Ok(made.expect("the loop's body has been written"))
+        let op = self.ir().build(&kern::TABULATE).operands(shape).results([]).create();
+        let dtype = self.write_region(op, &vec![Type::I64; shape.len()], |index| self.at_run_time(&element(index)?))?;
+        plain_parts(&dtype)?;
+        let ty = ArrayTy::new(dtype, shape.len(), Layout::C);
+        let array = self.ir().add_result(op, ty.ir_type());
+        self.count_allocation(array).map(|()| Val::new(ty, [array]))
+    }
+
+    /// Stores what `element` gives for each index of an array, whose shape is given.
+    pub(super) fn fill(
+        &self,
+        array: &Val,
+        shape: &[Value],
+        element: impl FnOnce(&[Value]) -> Result<Val>,
+    ) -> Result<()> {
+        let dtype = &writable(array)?.dtype;
+        if plain_parts(dtype).is_err() {
+            return self.for_each_index(shape, |index| self.store(array, index, &element(index)?));
+        }
+        let op = self.ir().build(&kern::ASSIGN).operands(array.parts()).create();
+        self.write_region(op, &vec![Type::I64; shape.len()], |index| self.cast(&element(index)?, dtype)).map(drop)
+    }
+
+    /// As [`Emitter::tabulate`], for elements that are quick to compute from the `operands` alone, so that a consumer may.
+    pub(super) fn formula(
+        &self,
+        shape: &[Value],
+        operands: &[Term],
+        element: impl FnOnce(&[Value]) -> Result<Val>,
+    ) -> Result<Val> {
+        let (array, steps) = (self.tabulate(shape, element)?, 1 + operands.iter().map(Term::steps).sum::<usize>());
+        if let Some(formulas) = self.host.borrow_mut().formulas().filter(|_| !shape.is_empty() && steps < MOST_STEPS) {
+            let sources = operands.iter().flat_map(Term::arrays).collect();
+            let formula = Formula { array: array.clone(), shape: shape.to_vec(), sources, steps };
+            formulas.insert(array.value(), Rc::new(formula));
+        }
+        Ok(array)
     }
 
     /// A new array of what `compute` makes of the operands' elements, with broadcasting. It must not read or write memory.
     pub(in crate::builtins) fn map(
         &self,
         operands: &[Val],
-        compute: impl Fn(&Emitter, &[Val]) -> Result<Val> + 'static,
+        compute: impl FnOnce(&Emitter, &[Val]) -> Result<Val>,
     ) -> Result<Val> {
         let operands: Vec<Term> = operands.iter().map(|operand| self.term(operand)).collect();
         let shape = self.common_shape(operands.iter().map(Term::shape))?;
-        let formula = Rc::new(Formula { shape, operands, compute: Box::new(compute) });
-        let term = Term::Formula(formula.clone());
-        let result = self.evaluate(&term)?;
-        if let Some(formulas) = self.host.borrow_mut().formulas()
-            && result.as_array().is_some()
-            && term.steps() < MOST_STEPS
-        {
-            formulas.insert(result.value(), formula);
-        }
-        Ok(result)
+        self.formula(&shape, &operands, |index| {
+            let elements = operands.iter().map(|operand| self.element(operand, index, &shape));
+            compute(self, &elements.collect::<Result<Vec<_>>>()?)
+        })
     }
 
     /// The same call on each element.
     pub(in crate::builtins) fn map_call(&self, call: &Call) -> Result<Val> {
-        let path = call.path().to_owned();
-        self.map(call, move |em, operands| em.builtin(&path, operands))
+        self.map(call, |em, operands| em.builtin(call.path(), operands))
     }
 }

@@ -5,8 +5,8 @@ use std::ops::Range;
 use keelback_dialects::{Const, Ty};
 use keelback_ir::{Result, Value};
 
-use super::array_type;
 use super::formula::Term;
+use super::{array_type, plain_parts};
 use crate::builtins::{Builtins, Emitter, Val, kind, refuse, types};
 
 pub(super) fn define(builtins: &mut Builtins) {
@@ -90,7 +90,13 @@ impl Emitter<'_, '_> {
     /// `array[index]`, where the index holds an array.
     pub(super) fn gather(&self, array: &Val, index: &Val) -> Result<Val> {
         let selection = self.selection(array, index)?;
-        self.tabulate(&selection.shape, |at| self.load(&selection.view, &selection.locate(self, at)?))
+        let (dtype, element) =
+            (&array_type(array).dtype, |at: &[Value]| self.load(&selection.view, &selection.locate(self, at)?));
+        if plain_parts(dtype).is_ok() || selection.shape.is_empty() {
+            return self.tabulate(&selection.shape, element);
+        }
+        let made = self.allocate(dtype.clone(), &selection.shape, false)?;
+        self.fill(&made, &selection.shape, element).map(|()| made)
     }
 
     /// `array[index] = value`, where the index holds an array. It works from copies, as either may overlap the target.

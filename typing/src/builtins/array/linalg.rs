@@ -15,9 +15,10 @@ pub(super) fn define(builtins: &mut Builtins) {
     });
     builtins.add("numpy.outer(a, b)", |em, call| {
         let ([a, b], ty) = operands(em, call, &[1], "vectors of numbers")?;
-        let (a, b) = (em.term(&a), em.term(&b));
-        em.tabulate(&[a.shape()[0], b.shape()[0]], |at| {
-            multiply(em, &em.element(&a, &at[..1], a.shape())?, &em.element(&b, &at[1..], b.shape())?, ty)
+        let terms = [em.term(&a), em.term(&b)];
+        let [a, b] = &terms;
+        em.formula(&[a.shape()[0], b.shape()[0]], &terms, |at| {
+            multiply(em, &em.element(a, &at[..1], a.shape())?, &em.element(b, &at[1..], b.shape())?, ty)
         })
     });
     builtins.add_each("*.cross(a, b)", "numpy numpy.linalg", |em, call| {

@@ -40,7 +40,7 @@ pub(super) fn define(builtins: &mut Builtins) {
     builtins.add("numpy.eye(N, M=None, k=None, dtype=None)", |em, call| {
         let shape = em.extents(&Val::tuple([call[0].clone(), or(&call[1], call[0].clone())]))?;
         let (offset, dtype) = (em.index(&or(&call[2], Val::int(0)))?, dtype_or(&call[3], Ty::F64)?);
-        em.tabulate(&shape, |at| em.cast(&Val::bool(em.compare("eq", em.add(at[0], offset), at[1])), &dtype))
+        em.formula(&shape, &[], |at| em.cast(&Val::bool(em.compare("eq", em.add(at[0], offset), at[1])), &dtype))
     });
     builtins.add("numpy.identity(n, dtype=None)", |em, call| {
         em.builtin("numpy.eye", [call[0].clone(), Val::none(), Val::none(), call[1].clone()])
@@ -110,7 +110,7 @@ fn arange(em: &Emitter, call: &Call) -> Result<Val> {
     let first = em.cast(&bounds[0], &dtype)?;
     let second = em.cast(&em.builtin("operator.add", [bounds[0].clone(), bounds[2].clone()])?, &dtype)?;
     let step = em.builtin("operator.sub", [second, first.clone()])?;
-    em.tabulate(&[em.index(&count)?], |at| {
+    em.formula(&[em.index(&count)?], &[], |at| {
         let offset = em.builtin("operator.mul", [Val::i64(at[0]), step.clone()])?;
         em.cast(&em.builtin("operator.add", [first.clone(), offset])?, &dtype)
     })
@@ -159,7 +159,7 @@ fn leaves(val: &Val, positions: &[i64], lengths: &[i64], found: &mut Vec<(Val, V
 
 impl Emitter<'_, '_> {
     /// `np.array(source, dtype)`
-    pub(super) fn array_of(&self, source: &Val, dtype: Option<Ty>) -> Result<Val> {
+    pub(in crate::builtins) fn array_of(&self, source: &Val, dtype: Option<Ty>) -> Result<Val> {
         let mut found = vec![];
         leaves(source, &[], &[], &mut found);
         if found.is_empty() && source.members().is_empty() {

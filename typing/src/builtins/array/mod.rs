@@ -7,6 +7,7 @@ mod index;
 mod linalg;
 mod make;
 mod methods;
+mod overlap;
 mod reduce;
 mod scatter;
 
@@ -172,7 +173,7 @@ impl Emitter<'_, '_> {
     }
 }
 
-fn plain_parts(dtype: &Ty) -> Result<usize> {
+pub(super) fn plain_parts(dtype: &Ty) -> Result<usize> {
     match dtype {
         Ty::Scalar(_) | Ty::Vector(..) | Ty::Time(..) | Ty::Enum(_) => Ok(dtype.part_count()),
         _ => refuse(format!("an array cannot hold {dtype}")),

@@ -1,0 +1,3 @@
+from keelback.cuda.memory_management.nrt import rtsys
+
+__all__ = ["rtsys"]
