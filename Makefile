@@ -9,7 +9,7 @@ export PYTHON
 export VIRTUAL_ENV := $(CURDIR)/.venv
 export PATH := $(VIRTUAL_ENV)/bin:$(PATH):$(HOME)/.cargo/bin:$(MLIR_SYS_220_PREFIX)/bin
 
-.PHONY: demo install wheel manylinux-wheel test test-rust test-python test-debug-wheel test-wheel test-pythons numba-suite library-suites build lint setup
+.PHONY: demo install wheel manylinux-wheel test test-rust test-python test-wheel test-git-install test-pythons numba-suite library-suites build lint setup
 
 # Shows a kernel at each stage, runs it and checks the result.
 demo: install
@@ -28,7 +28,7 @@ manylinux-wheel: setup
 	CARGO_TARGET_DIR="$(abspath $(CARGO_TARGET_DIR))" bash scripts/manylinux/build.sh
 	CARGO_TARGET_DIR="$(abspath $(CARGO_TARGET_DIR))" bash scripts/manylinux/check.sh dist/manylinux/keelback-*.whl
 
-test: test-rust test-python test-debug-wheel
+test: test-rust test-python test-wheel
 
 test-rust: build
 	cargo test --locked --workspace --no-fail-fast
@@ -38,16 +38,12 @@ test-python: build .venv/numba
 	PYTHONPATH="$(CURDIR)/python" python -m pytest --numprocesses auto
 	PYTHONPATH="$(CURDIR)/python:$(VIRTUAL_ENV)/numba" python -m pytest --numprocesses auto -k numba
 
-# Packs the debug build as a wheel, installs it in a fresh environment, and runs examples there.
-test-debug-wheel: build
-	rm -rf "$(CARGO_TARGET_DIR)/debug-wheel" python/keelback/_native.abi3.so
-	maturin build --strip --out "$(CARGO_TARGET_DIR)/debug-wheel"
-	ln -sf "$(abspath $(CARGO_TARGET_DIR))/debug/libkeelback_native.so" python/keelback/_native.abi3.so
-	bash scripts/check-install.sh "$(CARGO_TARGET_DIR)"/debug-wheel/keelback-*.whl
-
-# Installs the optimised wheel, and then the last commit from a git URL, each in a fresh environment, and runs examples there.
+# Installs the optimised wheel in a fresh environment, and runs the examples and programs there.
 test-wheel: wheel
 	bash scripts/check-install.sh dist/keelback-*.whl
+
+# The same for the last commit, installed from a git URL. It builds everything again.
+test-git-install: setup
 	bash scripts/check-install.sh "git+file://$(CURDIR)"
 
 # The oldest and newest Python and NumPy. A Python that is not installed needs micromamba.

@@ -18,7 +18,7 @@ trap 'rm -rf "$scratch"' EXIT
 for requirement in "$source" "keelback[cuda]"; do
     "$scratch/environment/bin/pip" install --quiet --disable-pip-version-check "$requirement"
 done
-cp -r "$checkout/examples" "$checkout/python/tests/programs/monte_carlo_xoroshiro_walk.py" "$scratch"
+cp -r "$checkout/examples" "$checkout/python/tests" "$scratch"
 
 cd "$scratch"
 fresh() {
@@ -31,7 +31,14 @@ fi
 test -f environment/lib/*/site-packages/keelback/_native.pyi
 fresh keelback compile examples/black_scholes.py -o black_scholes.ptx
 grep -q '\.entry' black_scholes.ptx
-fresh python examples/check.py black_scholes
-fresh python -m keelback monte_carlo_xoroshiro_walk.py
+fresh python examples/check.py
+for program in tests/programs/*.py; do
+    echo -n "$program: "
+    fresh python -W ignore -m keelback "$program" | tail -n 1 | grep -x ok
+done
 fresh python examples/python-tutorial/count_loads.py
 fresh keelback compile examples/python-tutorial/scale.py --load examples/python-tutorial/double.py --emit typed | grep 'twice = arith.addi'
+
+# Faults, signals and garbage collection, where an optimised build can crash and a debug build does not.
+environment/bin/pip install --quiet --disable-pip-version-check pytest
+fresh KEELBACK_TARGET=cpu PYTHONPATH=tests python -m pytest --quiet --disable-warnings -p every_target tests/test_faults.py
