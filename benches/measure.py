@@ -101,7 +101,7 @@ def race(package: str, *suites: str) -> dict[str, Any]:
     tiny[128, 32](*foreign)
     result["launch_cupy"] = wall_ms(lambda: launches(*foreign)) * 1e3 / LAUNCHES
     for suite in suites:
-        twins = cupy.RawModule(code=(KERNELS / f"{suite}.cu").read_text())
+        twins = cupy.RawModule(code=(KERNELS / f"{suite}.cu").read_text(), options=(f"-I{KERNELS.resolve()}",))
         found = cases(cuda, suite, np.random.default_rng(0))
         result[suite] = {case[0].py_func.__name__: race_one(cuda, cupy, twins, case) for case in found}
     return result

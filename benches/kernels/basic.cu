@@ -1,10 +1,5 @@
 // CUDA C twins of basic.py: same algorithm and launch shape, with 32-bit indices and __restrict__.
-// An array argument arrives as its pointer followed by one int per dimension.
-#define KERNEL extern "C" __global__ void
-#define IN(T) const T *__restrict__
-#define OUT(T) T *__restrict__
-#define GX int(blockIdx.x * blockDim.x + threadIdx.x)
-#define GY int(blockIdx.y * blockDim.y + threadIdx.y)
+#include "twins.cuh"
 #define STRIDE int(gridDim.x * blockDim.x)
 
 KERNEL saxpy(float a, IN(float) x, int, IN(float) y, int, OUT(float) out, int n) {
