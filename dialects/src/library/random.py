@@ -53,7 +53,7 @@ def uint64_to_unit_float64(x):
 
 def uint64_to_unit_float32(x):
     """That fraction as the nearest float32 below 1."""
-    return min(np.float32(uint64_to_unit_float64(x)), np.float32(0.99999994))
+    return min(np.float32(np.uint64(x) >> np.uint64(11)) * np.float32(2.0**-53), np.float32(0.99999994))
 
 
 def xoroshiro128p_uniform_float32(states, index):

@@ -111,6 +111,7 @@ fn speed() -> Vec<Row> {
         optional::<threads::CombineAtomics>(Loops),
         optional::<loops::BatchIterations>(Loops),
         optional::<memory::ForwardLoads>(Loops),
+        optional::<memory::GatherLoads>(Loops),
         optional::<memory::RemoveDeadStores>(Loops),
         portable(optional::<memory::GatherLoads>(Mlir)),
         portable(optional::<memory::MarkArrays>(Mlir)),

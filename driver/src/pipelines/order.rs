@@ -41,7 +41,7 @@ pub(crate) const ORDER: &[(&str, &str, &str)] = &[
     ("merge-threads", "batch-iterations", "a batch is sized by the merged body"),
     ("forward-loads", "remove-dead-stores", "a store is dead only once no load reads it"),
     ("remove-dead-stores", "lower-loops", "it is the last pass of stage `loops`"),
-    ("lower-loops", "gather-loads", "loads move within a block, and lowering joins blocks"),
+    ("batch-iterations", "gather-loads", "a batch has the loads of several iterations in one block"),
     ("lower-loops", "narrow-integers", "a loop's counter is narrowed as a block argument"),
     ("mark-arrays", "narrow-addresses", "it asks which arrays are written while accesses still name them"),
     ("narrow-integers", "narrow-addresses", "offsets are built from the 32-bit indices"),

@@ -47,7 +47,9 @@ fn is_chain(module: &Module, op: Op, can_load: &mut dyn FnMut(Op) -> bool) -> bo
     }
     // Without its guard, a loop that has been left would go on counting.
     let exit = module.parent_op(op).and_then(|around| scf::early_exit(module, around));
-    let fewest = if module.types(module.results(op)) == [Type::I1] && !loads.is_empty() { 2 } else { 3 };
+    // LLVM sees to shorter chains of integers, but takes arithmetic on floats to be too dear to do in vain.
+    let types = module.types(module.results(op));
+    let fewest = if types == [Type::I1] && !loads.is_empty() || types.iter().all(|ty| ty.is_float()) { 2 } else { 3 };
     exit.is_none_or(|exit| exit.guard != op)
         && tests >= fewest
         && cost::size(module, op) <= MOST_COST * tests

@@ -1,13 +1,16 @@
 use keelback_analysis::cost::is_slow;
 use keelback_analysis::{Alias, Facts, UnderlyingObject, element};
-use keelback_ir::{Block, Module, Op, Position, Result, Rewriter, Traits, Value};
+use keelback_dialects::scf;
+use keelback_ir::{Block, Effect, Module, Op, Position, Result, Rewriter, Traits, Value};
 use rustc_hash::FxHashSet;
 
+use crate::transform::{is_innermost, is_kept_rolled, loops_inner_first};
 use crate::{Context, Pass};
 
 crate::pass! {
     /// Moves loads above the divisions, square roots and library calls before them in their block. Those hide branches,
-    /// which ptxas moves no load across, so each load would otherwise be waited for by itself. It needs the launch facts.
+    /// which ptxas moves no load across, so each load would otherwise be waited for by itself. In a batch of iterations, it
+    /// moves them above branches too. It needs the launch facts.
     pub struct GatherLoads: "gather-loads" on Function {
         /// The most loads that go to one place, where each takes a register.
         most: usize = 16,
@@ -23,7 +26,10 @@ impl Pass for GatherLoads {
             return Ok(());
         }
         let alias = cx.analysis::<Alias>(ir, function);
-        for block in ir.blocks(ir.regions(function)[0]).collect::<Vec<_>>() {
+        let batches = loops_inner_first(ir, function).into_iter().filter(|&op| is_kept_rolled(ir, op) && is_innermost(ir, op));
+        let bodies = batches.map(|op| scf::body(ir, op));
+        let blocks = ir.blocks(ir.regions(function)[0]).filter(|&block| ir.ops(block).all(|op| !ir.is_structured(op)));
+        for block in blocks.chain(bodies).collect::<Vec<_>>() {
             let moved = self.gather(ir, &alias, block);
             cx.count("loads moved", moved);
         }
@@ -31,7 +37,7 @@ impl Pass for GatherLoads {
     }
 }
 
-/// A slow op that loads are moved above.
+/// A slow op or a branch that loads are moved above.
 struct Stop {
     op: Op,
     /// The ops that lie from it on.
@@ -44,12 +50,14 @@ impl GatherLoads {
     fn gather(&self, ir: &mut Rewriter, alias: &Alias, block: Block) -> usize {
         let (mut current, mut moved): (Option<Stop>, usize) = (None, 0);
         for op in ir.ops(block).collect::<Vec<_>>() {
-            let effects = ir.effects(op);
-            if ir.is_structured(op) || effects.iter().any(|it| it.may_synchronize() || element(ir, op).is_none()) {
+            let effects: Vec<Effect> = ir.effects(op).into_iter().chain(ir.effects_within(op)).collect();
+            // Nothing can be waited for with an atomic whose result is not used.
+            let waits = |it: &Effect| it.may_synchronize() && ir.results(it.op).iter().any(|&old| ir.is_used(old));
+            if effects.iter().any(|it| element(ir, it.op).is_none() || waits(it)) {
                 current = None;
                 continue;
             }
-            if current.is_none() && is_slow(ir, op) {
+            if current.is_none() && (is_slow(ir, op) || ir.is_structured(op)) {
                 current = Some(Stop { op, passed: FxHashSet::default(), written: FxHashSet::default(), loads: 0 });
             }
             let Some(stop) = &mut current else { continue };
@@ -58,6 +66,7 @@ impl GatherLoads {
                 .extend(effects.iter().filter(|it| it.may_write()).map(|it| UnderlyingObject::of_effect(ir, it)));
             if let [read] = *effects
                 && !read.may_write()
+                && read.op == op
             {
                 let (object, mut chain) = (UnderlyingObject::of_effect(ir, &read), vec![]);
                 let is_free = !stop.written.iter().any(|&written| alias.objects_may_alias(written, object))
