@@ -24,7 +24,7 @@ from pathlib import Path
 from typing import Any
 
 HERE = Path(__file__).parent
-SUITES = ("basic", "nested", "mixed", "applied", "irregular")
+SUITES = ("fresh", "field", "basic", "nested", "mixed", "applied", "irregular")
 PARTS = ("race", "cache", "compile", "cpu")
 
 
@@ -42,11 +42,11 @@ def row(label: str, *cells: float | str) -> None:
     print(f"{label:34}" + "".join(f"{cell:>12}" if isinstance(cell, str) else f"{cell:12.3f}" for cell in cells))
 
 
-def race(contestants: list[str]) -> bool:
+def race(contestants: list[str], suites: list[str]) -> bool:
     """Prints a table for each suite, and says whether every result was right."""
-    results = [measure(contestant, "race", *SUITES) for contestant in contestants]
+    results = [measure(contestant, "race", *suites) for contestant in contestants]
     numbers = range(1, len(results) + 1)
-    for suite in SUITES:
+    for suite in suites:
         kernels = [result[suite] for result in results]
         ratios = [{name: it["kernel"] / it["twin"] for name, it in each.items()} for each in kernels]
         print()
@@ -67,7 +67,7 @@ def race(contestants: list[str]) -> bool:
     row("import and first kernel, ms", *(result["start"] for result in results))
     row("launch with three arrays, us", *(result["launch"] for result in results))
     row("the same with CuPy's arrays, us", *(result["launch_cupy"] for result in results))
-    return all(it["right"] for result in results for suite in SUITES for it in result[suite].values())
+    return all(it["right"] for result in results for suite in suites for it in result[suite].values())
 
 
 def from_disk_cache(contestant: str) -> float | str:
@@ -82,6 +82,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("contestants", nargs="*", default=["keelback.cuda", "numba.cuda"])
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to run")
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES, help="the sets of kernels to race")
     arguments = parser.parse_args()
     contestants, parts, right = arguments.contestants, set(arguments.only), True
     for number, contestant in enumerate(contestants, 1):
@@ -90,7 +91,7 @@ def main() -> int:
         print("There is no NVIDIA GPU with CuPy here, so kernel times, launches and the disk cache are left out.")
         parts -= {"race", "cache"}
     if "race" in parts:
-        right = race(contestants)
+        right = race(contestants, arguments.suites)
     if "cache" in parts:
         row("first launch from disk cache, ms", *map(from_disk_cache, contestants))
     if "compile" in parts:

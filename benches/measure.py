@@ -16,6 +16,7 @@ import numpy as np
 
 KERNELS = Path(__file__).with_name("kernels")
 LAUNCHES = 20_000
+WARM_UP_S = 0.5
 
 
 def wall_ms(action: Callable[[], object]) -> float:
@@ -71,15 +72,22 @@ def race_one(cuda: Any, cupy: Any, twins: Any, case: Any) -> dict[str, Any]:
     first = wall_ms(lambda: (kernel[grid, block](*ours), cuda.synchronize()))
     want, early = theirs[output].get().astype(np.float64), ours[output].copy_to_host()
     right = bool(np.linalg.norm(early - want) < 1e-3 * np.linalg.norm(want))
+    soon = gpu_ms(cupy, lambda: kernel[grid, block](*ours))
+    # Only a package that recompiles gains by more launches.
+    until = time.perf_counter() + WARM_UP_S * all(hasattr(each, "variants") for each in kernel.overloads.values())
+    while time.perf_counter() < until:
+        kernel[grid, block](*ours)
+        cuda.synchronize()
     run = gpu_ms(cupy, lambda: kernel[grid, block](*ours))
-    # A hot kernel may have been recompiled, which must not change one bit.
+    # A hot kernel may have been recompiled, which must not change one bit, but for the order of atomics.
     ours[output].copy_to_device(host[output])
     kernel[grid, block](*ours)
-    right &= bool(np.array_equal(ours[output].copy_to_host(), early))
+    late, is_unordered = ours[output].copy_to_host(), "atomic" in kernel.py_func.__code__.co_names
+    right &= bool(np.array_equal(late, early) or is_unordered and np.allclose(late, early, rtol=1e-9, atol=1e-9))
     variants = [variant for each in kernel.overloads.values() for variant in getattr(each, "variants", ())]
     recompile = sum(variant["compile_seconds"] * 1e3 for variant in variants if variant["hot"])
     twin_run = gpu_ms(cupy, lambda: twin(*shape, flat))
-    return {"first": first - run, "kernel": run, "twin": twin_run, "right": right, "recompile": recompile}
+    return {"first": first - soon, "kernel": run, "twin": twin_run, "right": right, "recompile": recompile}
 
 
 def race(package: str, *suites: str) -> dict[str, Any]:
