@@ -6,7 +6,15 @@
 # RUN:   '{small = [0]}' 2>&1 | FileCheck %s --check-prefix=LEAVES
 # RUN: keelback compile %s --kernel again --emit loops --facts '{arg0.dim0 = 1024, apart = [0, 1]}' | FileCheck %s --check-prefix=AGAIN
 # RUN: keelback compile %s --kernel again --emit loops --facts '{arg0.dim0 = 1000, apart = [0, 1]}' | FileCheck %s --check-prefix=BEYOND
+# RUN: keelback compile %s --kernel wraps --emit loops --facts '{small = [0]}' | FileCheck %s --check-prefix=WRAPS
 from keelback import cuda
+
+
+# WRAPS-NOT: scf.if
+@cuda.jit("void(float64[::1])")
+def wraps(x):
+    d, box = x[0], x[1]
+    x[2] = d - box if d > 1 else d + box if d < -1 else d
 
 
 # AGAIN-NOT: scf.if

@@ -6,6 +6,8 @@
 # RUN:   '{hot = 1000, block.x = 256, block.y = 1, block.z = 1, grid.x = 4096, grid.y = 1, grid.z = 1, arg0.dim0 = 1048576, arg1.dim0 = 256, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=TICKET
 # RUN: keelback compile %s --kernel mixed --emit loops --remarks --facts \
 # RUN:   '{hot = 1000, block.x = 256, block.y = 1, block.z = 1, grid.x = 4096, grid.y = 1, grid.z = 1, arg0.dim0 = 1048576, arg1.dim0 = 256, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=MIXED
+# RUN: keelback compile %s --kernel row_sums --emit loops --remarks --facts \
+# RUN:   '{hot = 200000, block.x = 32, block.y = 8, block.z = 1, grid.x = 512, grid.y = 8192, grid.z = 1, arg0.dim0 = 65536, arg0.dim1 = 16384, arg1.dim0 = 65536, apart = [0, 1]}' 2>&1 | FileCheck %s --check-prefix=STEADY
 from keelback import cuda
 
 VECTORS = "void(uint8[::1], int32[::1])"
@@ -45,3 +47,15 @@ def ticket(x, out):
 def mixed(x, out):
     cuda.atomic.add(out, x[cuda.grid(1)], 1)
     cuda.atomic.max(out, 0, 7)
+
+
+# A thread adds to the array only when it comes to another row, and when it ends.
+# STEADY: atomics are combined
+# STEADY: scf.for
+# STEADY: arith.cmpi ne
+# STEADY: kern.atomic add %out
+# STEADY: arith.addf
+@cuda.jit("void(float32[:, ::1], float32[::1])")
+def row_sums(x, out):
+    j, i = cuda.grid(2)
+    cuda.atomic.add(out, i, x[i, j])
