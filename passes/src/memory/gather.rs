@@ -26,7 +26,8 @@ impl Pass for GatherLoads {
             return Ok(());
         }
         let alias = cx.analysis::<Alias>(ir, function);
-        let batches = loops_inner_first(ir, function).into_iter().filter(|&op| is_kept_rolled(ir, op) && is_innermost(ir, op));
+        let batches =
+            loops_inner_first(ir, function).into_iter().filter(|&op| is_kept_rolled(ir, op) && is_innermost(ir, op));
         let bodies = batches.map(|op| scf::body(ir, op));
         let blocks = ir.blocks(ir.regions(function)[0]).filter(|&block| ir.ops(block).all(|op| !ir.is_structured(op)));
         for block in blocks.chain(bodies).collect::<Vec<_>>() {
