@@ -1,8 +1,7 @@
 //! The dominator tree of a region.
 
-use petgraph::algo::dominators;
-use petgraph::graph::{DiGraph, NodeIndex};
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 
 use crate::{Block, Definition, Module, Op, Region, Value};
 
@@ -25,17 +24,7 @@ struct Node {
 impl Dominance {
     pub fn new(module: &Module, region: Region) -> Dominance {
         let mut order = module.reverse_postorder(region);
-        let index: FxHashMap<Block, u32> = order.iter().copied().zip(0..).collect();
-        let mut parents = vec![0; order.len()];
-        if order.len() > 1 {
-            let index = &index;
-            let edges = |block| module.block_successors(block).iter().map(move |to| (index[&block], index[to]));
-            let graph = DiGraph::<(), ()>::from_edges(order.iter().copied().flat_map(edges));
-            let tree = dominators::simple_fast(&graph, NodeIndex::new(0));
-            for (at, parent) in parents.iter_mut().enumerate() {
-                *parent = tree.immediate_dominator(NodeIndex::new(at)).map_or(0, NodeIndex::index);
-            }
-        }
+        let mut parents = immediate_dominators(module, &order);
         let (outermost, mut next) = (order.len(), 0);
         while let Some(&block) = order.get(next) {
             let structured = module.ops(block).filter(|&op| module.is_structured(op));
@@ -107,4 +96,36 @@ impl Dominance {
             Definition::Argument(block) => self.dominates(block, module.block_of(op)),
         }
     }
+}
+
+/// As positions in `order`, a reverse postorder. The entry is its own.
+///
+/// This is Cooper, Harvey and Kennedy's "A Simple, Fast Dominance Algorithm". It takes each block's predecessors from the
+/// last to the first, so that many ways into one block cost one walk up the tree, and not one each as in petgraph.
+fn immediate_dominators(module: &Module, order: &[Block]) -> Vec<usize> {
+    const UNKNOWN: usize = usize::MAX;
+    if order.len() <= 2 {
+        return vec![0; order.len()];
+    }
+    let index: FxHashMap<Block, usize> = order.iter().copied().zip(0..).collect();
+    let mut predecessors = vec![SmallVec::<[usize; 2]>::new(); order.len()];
+    for (from, &block) in order.iter().enumerate().rev() {
+        module.block_successors(block).iter().for_each(|to| predecessors[index[to]].push(from));
+    }
+    let (mut parents, mut has_changed) = (vec![UNKNOWN; order.len()], true);
+    parents[0] = 0;
+    while std::mem::take(&mut has_changed) {
+        for at in 1..order.len() {
+            let common_ancestor = |mut a: usize, mut b: usize| {
+                while a != b {
+                    (a, b) = (parents[a.max(b)], a.min(b));
+                }
+                a
+            };
+            let known = predecessors[at].iter().copied().filter(|&from| parents[from] != UNKNOWN);
+            let parent = known.reduce(common_ancestor).expect("a predecessor comes earlier");
+            has_changed |= std::mem::replace(&mut parents[at], parent) != parent;
+        }
+    }
+    parents
 }

@@ -3,7 +3,7 @@
 mod switch;
 
 use keelback_ir::{
-    Attr, AttrDef, AttrKind, Block, Constraint, Match, Op, Pattern, Rewriter, Type, Use, Value, decline,
+    Attr, AttrDef, AttrKind, Block, Constraint, Match, Op, Pattern, Rewriter, Type, Value, decline,
 };
 
 pub use switch::case_values;
@@ -110,12 +110,22 @@ fn known_condition(ir: &mut Rewriter, op: Op) -> Match {
         if ir.uses(condition).len() == 1 || ir.predecessors(target).len() > 1 || target == ir.block_of(op) {
             continue;
         }
-        let uses: Vec<Use> = ir.uses(condition).iter().copied().filter(|used| ir.block_of(used.op) == target).collect();
+        let uses = uses_in(ir, condition, target);
         if !uses.is_empty() {
             let known = arith::int(ir, holds.into(), Type::I1);
-            uses.into_iter().for_each(|used| ir.set_operand(used.op, used.position as usize, known));
+            uses.into_iter().for_each(|(user, position)| ir.set_operand(user, position, known));
             return Ok(());
         }
     }
     decline("no block that only this branch leads to uses the condition")
+}
+
+/// It searches the shorter of the two lists, as every branch of a function may have one condition.
+fn uses_in(ir: &Rewriter, value: Value, block: Block) -> Vec<(Op, usize)> {
+    if ir.ops(block).nth(ir.uses(value).len()).is_some() {
+        let uses = ir.uses(value).iter().filter(|used| ir.block_of(used.op) == block);
+        return uses.map(|used| (used.op, used.position as usize)).collect();
+    }
+    let positions = |op| (0..ir.all_operands(op).len()).map(move |position| (op, position));
+    ir.ops(block).flat_map(positions).filter(|&(op, position)| ir.all_operands(op)[position] == value).collect()
 }

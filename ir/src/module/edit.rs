@@ -204,35 +204,46 @@ impl Module {
 
     /// Adds an edge that takes the `argument_count` operands after those of the edges before it.
     pub(crate) fn push_successor(&mut self, op: Op, block: Block, argument_count: usize) {
+        let slot = self.add_branch(block, op, self.successors(op).len());
         let structure = self.structure_mut(op);
         structure.successors.push(block);
+        structure.branch_slots.push(slot);
         structure.argument_counts.push(argument_count as u32);
-        self.blocks[block.index()].branches.push(op);
     }
 
     pub(crate) fn write_successor(&mut self, op: Op, position: usize, block: Block) {
-        let old = std::mem::replace(&mut self.structure_mut(op).successors[position], block);
-        if old != block {
-            self.drop_branch(op, old);
-            self.blocks[block.index()].branches.push(op);
+        if self.successors(op)[position] != block {
+            self.drop_branch(op, position);
+            let slot = self.add_branch(block, op, position);
+            let structure = self.structure_mut(op);
+            (structure.successors[position], structure.branch_slots[position]) = (block, slot);
         }
     }
 
-    fn drop_branch(&mut self, op: Op, block: Block) {
+    fn add_branch(&mut self, block: Block, op: Op, position: usize) -> u32 {
         let branches = &mut self.blocks[block.index()].branches;
-        if let Some(at) = branches.iter().rposition(|&branch| branch == op) {
-            branches.swap_remove(at);
+        branches.push((op, position as u32));
+        branches.len() as u32 - 1
+    }
+
+    fn drop_branch(&mut self, op: Op, position: usize) {
+        let structure = self.structure_mut(op);
+        let (block, slot) = (structure.successors[position], structure.branch_slots[position]);
+        let branches = &mut self.blocks[block.index()].branches;
+        branches.swap_remove(slot as usize);
+        if let Some(&(moved, position)) = branches.get(slot as usize) {
+            self.structure_mut(moved).branch_slots[position as usize] = slot;
         }
     }
 
     /// Drops the op's uses of values and blocks.
     pub(crate) fn drop_references(&mut self, op: Op) {
         self.splice_operands(op, 0..self.all_operands(op).len(), &[]);
+        (0..self.successors(op).len()).for_each(|position| self.drop_branch(op, position));
         if let Some(structure) = &mut self.ops[op.index()].structure {
+            structure.successors.clear();
+            structure.branch_slots.clear();
             structure.argument_counts.clear();
-            for block in std::mem::take(&mut structure.successors) {
-                self.drop_branch(op, block);
-            }
         }
     }
 

@@ -63,6 +63,8 @@ pub(crate) struct NamedAttr {
 #[derive(Clone, Default)]
 pub(crate) struct Structure {
     pub(crate) successors: SmallVec<[Block; 2]>,
+    /// Where each edge is among its target's `branches`.
+    pub(crate) branch_slots: SmallVec<[u32; 2]>,
     pub(crate) argument_counts: SmallVec<[u32; 2]>,
     pub(crate) regions: SmallVec<[Region; 2]>,
 }
@@ -101,7 +103,7 @@ pub(crate) struct BlockData {
     pub(crate) origin: Block,
     pub(crate) scope: Scope,
     /// The terminators that name this block, once for each time that they do.
-    branches: Vec<Op>,
+    branches: Vec<(Op, u32)>,
     parent: Option<Region>,
     first: Option<Op>,
     last: Option<Op>,
@@ -451,17 +453,15 @@ impl Module {
 
     /// A block for each edge into `block`, so one may come twice.
     pub fn predecessors(&self, block: Block) -> impl ExactSizeIterator<Item = Block> {
-        self.blocks[block.index()].branches.iter().map(|&op| self.block_of(op))
+        self.blocks[block.index()].branches.iter().map(|&(op, _)| self.block_of(op))
     }
 
     /// Each edge into `block`, as a terminator and the position among its successors.
     pub fn incoming(&self, block: Block) -> Vec<(Op, usize)> {
-        let mut branches = self.blocks[block.index()].branches.clone();
-        branches.sort_unstable();
-        branches.dedup();
-        let edges =
-            |op| self.successors(op).iter().enumerate().filter(|(_, to)| **to == block).map(move |(at, _)| (op, at));
-        branches.into_iter().flat_map(edges).collect()
+        let branches = self.blocks[block.index()].branches.iter();
+        let mut edges: Vec<_> = branches.map(|&(op, position)| (op, position as usize)).collect();
+        edges.sort_unstable();
+        edges
     }
 
     pub fn is_block_erased(&self, block: Block) -> bool {

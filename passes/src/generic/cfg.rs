@@ -84,6 +84,15 @@ impl Pruner {
     }
 }
 
+/// Skips the block of `jump` if that is all it holds, and says whether it did.
+pub(super) fn skip_if_forwarding(ir: &mut Rewriter, jump: Op) -> bool {
+    let block = ir.block_of(jump);
+    ir.previous_op(jump).is_none()
+        && is_jump(ir, jump)
+        && has_known_edges(ir, block)
+        && ir.attempt("skip-forwarding-block", jump, |ir| skip_forwarding_block(ir, block)).is_ok()
+}
+
 fn is_jump(module: &Module, op: Op) -> bool {
     module.def(op).registered
         && module.successors(op).len() == 1

@@ -6,7 +6,7 @@ use keelback_ir::{Attr, Block, Diagnostic, Event, Module, Op, Position, Result, 
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::cfg::Pruner;
+use super::cfg::{Pruner, skip_if_forwarding};
 use super::patterns::{PatternSet, address};
 use super::{erase_dead_code, simplify_cfg};
 use crate::{Context, INTERNAL_ERROR};
@@ -15,6 +15,10 @@ use crate::{Context, INTERNAL_ERROR};
 const SPARE_GENERATIONS: u32 = 256;
 /// How many of the last rewrites a cycle's error draws its names from.
 const REMEMBERED_REWRITES: usize = 64;
+
+/// After so many sweeps, each block that is emptied is likely to empty the next. Blocks are then skipped as soon as they
+/// only jump, which is linear but keeps fewer of their names.
+const PATIENT_SWEEPS: usize = 4;
 
 /// Rewrites the ops inside `op` until no pattern applies, erases what that leaves unused, and counts the rewrites.
 ///
@@ -40,6 +44,7 @@ fn drive(ir: &mut Rewriter, op: Op, patterns: &PatternSet, cx: Option<&mut Conte
         waiting: vec![],
         states: FxHashMap::default(),
         pruner: Pruner::default(),
+        skips_at_once: false,
         events: vec![],
         constants: FxHashMap::default(),
         last_hoisted: None,
@@ -72,6 +77,7 @@ struct Driver<'p, 'c> {
     waiting: Vec<Op>,
     states: FxHashMap<Op, State>,
     pruner: Pruner,
+    skips_at_once: bool,
     events: Vec<Event>,
     constants: FxHashMap<(Block, usize, Attr, Type), Op>,
     last_hoisted: Option<Op>,
@@ -134,7 +140,8 @@ impl Driver<'_, '_> {
             ops.reverse();
         }
         ops.into_iter().for_each(|op| self.push(op));
-        for _ in 0..limits.most_sweeps.unwrap_or(usize::MAX) {
+        for sweep in 0..limits.most_sweeps.unwrap_or(usize::MAX) {
+            self.skips_at_once = sweep >= PATIENT_SWEEPS && self.patterns.simplifies_cfg();
             self.take_events(ir, 0);
             while let Some(op) = self.waiting.pop_if(|_| limits.most_rewrites != Some(self.rewrites)) {
                 let state = self.state(op);
@@ -170,7 +177,12 @@ impl Driver<'_, '_> {
     fn visit(&mut self, ir: &mut Rewriter, op: Op, state: State) -> Result<()> {
         let (patterns, revision) = (self.patterns, ir.revision());
         if (patterns.simplifies || state.touched) && ir.is_dead(op) {
+            let next = ir.next_op(op).filter(|_| self.skips_at_once);
             ir.erase(op);
+            next.into_iter().filter(|&next| !ir.successors(next).is_empty()).for_each(|branch| self.push(branch));
+        } else if self.skips_at_once && skip_if_forwarding(ir, op) {
+            self.take_events(ir, 0);
+            return Ok(());
         } else if patterns.simplifies && ir.has(op, Traits::CONSTANT) {
             self.share_constant(ir, op);
         }
