@@ -22,6 +22,12 @@ impl Emitter<'_, '_> {
             0 if value.ty().items().is_some() => {
                 self.for_each_index(&self.shape(target), |index| self.store(target, index, value))
             }
+            // `a[i:j] += x` ends by storing the view in itself. Passes see that, and drop the code for views that overlap.
+            0 if value.as_array().is_some_and(|own| own.dtype == ty.dtype) && !self.term(value).is_formula() => {
+                let may_overlap = self.op(&kern::MAY_OVERLAP, [target.value(), value.value()]);
+                let is_itself = self.all([may_overlap, self.is_same_view(target, value)]);
+                self.branch(is_itself, || Ok(()), || self.elementwise(target, &[self.at_run_time(value)?], None))
+            }
             0 => self.elementwise(target, &[self.at_run_time(value)?], None),
             _ => self.assign_tuple(target, value, depth),
         }
