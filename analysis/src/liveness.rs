@@ -10,6 +10,11 @@ pub struct Liveness {
 impl Liveness {
     /// Walks back from each use to its definition, so the work is the size of the answer.
     pub fn new(module: &Module, region: Region) -> Liveness {
+        Liveness::of_some(module, region, |_| true)
+    }
+
+    /// Answers only for the `wanted` values. A function's constants lie at its start, so each is live in many blocks.
+    pub fn of_some(module: &Module, region: Region, wanted: impl Fn(Value) -> bool) -> Liveness {
         let mut live_in: FxHashMap<Block, Vec<Value>> = FxHashMap::default();
         let block_in_region = |user| {
             module.ancestors(user).map(|op| module.block_of(op)).find(|&block| module.region_of(block) == region)
@@ -17,7 +22,7 @@ impl Liveness {
         let mut waiting = vec![];
         for home in module.blocks(region) {
             for &value in module.arguments(home).iter().chain(module.ops(home).flat_map(|op| module.results(op))) {
-                waiting.extend(module.users(value).filter_map(block_in_region));
+                waiting.extend(wanted(value).then(|| module.users(value)).into_iter().flatten().filter_map(block_in_region));
                 while let Some(block) = waiting.pop() {
                     if block != home && live_in.get(&block).and_then(|live| live.last()) != Some(&value) {
                         live_in.entry(block).or_default().push(value);

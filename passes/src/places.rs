@@ -76,7 +76,7 @@ pub(crate) fn carried(module: &Module, function: Op, def: &'static OpDef) -> Opt
     if locals.is_empty() {
         return None;
     }
-    let liveness = Liveness::new(module, module.regions(function)[0]);
+    let liveness = Liveness::of_some(module, module.regions(function)[0], |value| module.constant(value).is_none());
     let held = |(local, places): (Op, Places)| {
         let live = liveness.live_after(module, local).into_iter();
         let older = live.filter(|place| places.contains(place) && *place != module.result(local));

@@ -7,11 +7,14 @@
 use keelback_analysis::Ranges;
 use keelback_dialects::{arith, cf, scf};
 use keelback_ir::{Block, Meaning, Module, Op, Position, Range, Relation, Rewriter, Traits, Type, Use, Value};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{ANNOTATION, copy_name, is_below_upper, next_variable};
 use crate::Context;
 use crate::generic::{erase_dead_code, simplify_cfg};
+
+/// Each later op looks at every path, so beyond this many, those that no flag tells apart are joined.
+const MOST_PATHS: usize = 32;
 
 /// Replaces the function's `scf.for`, `scf.while` and `scf.if` ops by blocks and branches, and says whether it had any.
 pub fn lower_loops(ir: &mut Rewriter, cx: &mut Context, function: Op) -> bool {
@@ -50,6 +53,10 @@ pub fn lower_loops(ir: &mut Rewriter, cx: &mut Context, function: Op) -> bool {
 
 fn is_scf(module: &Module, op: Op) -> bool {
     [&scf::IF, &scf::FOR, &scf::WHILE].contains(&module.def(op))
+}
+
+fn may_be_flag(module: &Module, value: Value) -> bool {
+    matches!(module.ty(value), Type::I1 | Type::I32)
 }
 
 /// Whether the last step of a counted loop may take the induction variable beyond its type.
@@ -120,6 +127,17 @@ impl Lowering {
         paths.swap_remove(0)
     }
 
+    fn join_alike(&self, ir: &mut Rewriter, paths: Vec<Path>) -> Vec<Path> {
+        let (mut groups, mut places) = (Vec::<Vec<Path>>::new(), FxHashMap::default());
+        for path in paths {
+            let flag = |&value: &Value| (may_be_flag(ir, value) && ir.constant(value).is_some()).then_some(value);
+            let place = *places.entry(Vec::from_iter(path.values.iter().map(flag))).or_insert(groups.len());
+            groups.resize(groups.len().max(place + 1), vec![]);
+            groups[place].push(path);
+        }
+        groups.into_iter().map(|alike| self.join(ir, alike)).collect()
+    }
+
     /// Where one path is all that is left, the variables from `first` on are its values for good.
     fn settle(&mut self, ir: &mut Rewriter, path: &mut Path, first: usize) {
         for (variable, value) in self.variables.drain(first..).zip(path.values.drain(first..)) {
@@ -181,6 +199,9 @@ impl Lowering {
                     _ => self.while_loop(ir, op, paths),
                 };
                 self.variables.extend(ir.results(op));
+                if paths.len() > MOST_PATHS {
+                    paths = self.join_alike(ir.at(op), paths);
+                }
             } else if self.is_test_of_flag(ir, op, &paths) {
                 self.deferred.insert(op);
             } else if let Some(anchor) = anchor.filter(|_| self.stands_between_flag_and_test(ir, op, &paths)) {
@@ -223,7 +244,7 @@ impl Lowering {
     /// Whether the op can run before the paths parted, and joining them for it would lose a flag's values.
     fn stands_between_flag_and_test(&self, module: &Module, op: Op, paths: &[Path]) -> bool {
         let is_flag = |at: usize| {
-            matches!(module.ty(self.variables[at]), Type::I1 | Type::I32)
+            may_be_flag(module, self.variables[at])
                 && paths.iter().all(|path| module.constant(path.values[at]).is_some())
                 && paths.iter().any(|path| path.values[at] != paths[0].values[at])
         };

@@ -45,13 +45,34 @@ fn crossing_values(liveness: &Liveness, resumes: &[Block]) -> Vec<Value> {
     values
 }
 
+fn is_entry_constant(module: &Module, op: Op) -> bool {
+    module.has(op, Traits::CONSTANT) && is_cheap(module, op) && module.is_entry(module.block_of(op))
+}
+
+fn liveness_of_variables(module: &Module, body: Region) -> Liveness {
+    Liveness::of_some(module, body, |value| module.producer(value).is_none_or(|op| !is_entry_constant(module, op)))
+}
+
+/// Those of the values that [`liveness_of_variables`] leaves out which are used beyond a cut.
+fn crossing_constants(module: &Module, body: Region, resumes: &[Block]) -> Vec<Value> {
+    let (mut beyond, mut waiting) = (FxHashSet::default(), resumes.to_vec());
+    while let Some(block) = waiting.pop() {
+        if beyond.insert(block) {
+            waiting.extend(module.block_successors(block));
+        }
+    }
+    let first_ops = module.blocks(body).take(1).flat_map(|entry| module.ops(entry));
+    let constants = first_ops.filter(|&op| is_entry_constant(module, op)).map(|op| module.result(op));
+    constants.filter(|&value| module.users(value).any(|user| beyond.contains(&module.block_of(user)))).collect()
+}
+
 /// The `kern.local`s whose memory may be used on both sides of a cut.
 pub(super) fn lasting_locals(module: &Module, body: Region, resumes: &[Block]) -> Vec<Op> {
     let mut locals = in_order(module, body, |op| module.is(op, &kern::LOCAL));
     if locals.is_empty() || resumes.is_empty() {
         return vec![];
     }
-    let crossing = crossing_values(&Liveness::new(module, body), resumes);
+    let crossing = crossing_values(&liveness_of_variables(module, body), resumes);
     locals.retain(|&local| {
         let (mut seen, mut waiting) = (FxHashSet::default(), vec![module.result(local)]);
         while let Some(address) = waiting.pop() {
@@ -94,7 +115,10 @@ pub(super) fn cut(ir: &mut Rewriter, body: Region, resumes: &[Block], is_uniform
     // Checks split a kernel into many small blocks, and each of them needs the thread's number.
     let leaders = if LaunchInfo::read(ir).checked { leaders(ir, body, resumes) } else { FxHashMap::default() };
     let leader = |block| leaders.get(&block).copied().unwrap_or(block);
-    for value in crossing_values(&Liveness::new(ir, body), resumes).into_iter().filter(|it| costs.contains_key(it)) {
+    let mut crossing = crossing_values(&liveness_of_variables(ir, body), resumes);
+    crossing.extend(crossing_constants(ir, body, resumes));
+    crossing.sort_unstable();
+    for value in crossing.into_iter().filter(|it| costs.contains_key(it)) {
         for used in ir.uses(value).to_vec() {
             let block = leader(ir.block_of(used.op));
             if block != leader(ir.defining_block(value)) {
@@ -105,7 +129,7 @@ pub(super) fn cut(ir: &mut Rewriter, body: Region, resumes: &[Block], is_uniform
             }
         }
     }
-    let liveness = Liveness::new(ir, body);
+    let liveness = liveness_of_variables(ir, body);
     let mut crossing = crossing_values(&liveness, resumes);
     crossing.retain(|&value| !is_parameter(ir, value));
     pass_explicitly(ir, body, &liveness, &crossing);
