@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 const PREFIX: &str = "MLIR_SYS_220_PREFIX";
-const SOURCE: &str = "src/cuda/skipped_passes.cpp";
+const SOURCE: &str = "src/pass_gate.cpp";
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={SOURCE}");
@@ -19,6 +19,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     for flag in std::str::from_utf8(&flags)?.split_whitespace() {
         build.flag(flag);
     }
-    build.cpp(true).warnings(false).file(SOURCE).compile("keelback_skipped_passes");
+    build.cpp(true).warnings(false).file(SOURCE).compile("keelback_pass_gate");
     Ok(())
 }

@@ -22,7 +22,9 @@ impl Liveness {
         let mut waiting = vec![];
         for home in module.blocks(region) {
             for &value in module.arguments(home).iter().chain(module.ops(home).flat_map(|op| module.results(op))) {
-                waiting.extend(wanted(value).then(|| module.users(value)).into_iter().flatten().filter_map(block_in_region));
+                waiting.extend(
+                    wanted(value).then(|| module.users(value)).into_iter().flatten().filter_map(block_in_region),
+                );
                 while let Some(block) = waiting.pop() {
                     if block != home && live_in.get(&block).and_then(|live| live.last()) != Some(&value) {
                         live_in.entry(block).or_default().push(value);

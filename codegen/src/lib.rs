@@ -12,6 +12,8 @@ mod llvm;
 #[doc(hidden)]
 pub mod mlir;
 mod observer;
+mod pass_gate;
+mod size;
 mod spare;
 
 pub use error::{Error, MlirDiagnostic, SourcePosition};

@@ -201,12 +201,17 @@ impl<'b> Unit<'b> {
     }
 
     pub(crate) fn emit(&self, kind: FileType) -> Result<Vec<u8>, Error> {
+        self.emit_with(&self.backend.machine, kind)
+    }
+
+    /// `machine` differs from the back end's own in its level of optimisation at most.
+    pub(crate) fn emit_with(&self, machine: &TargetMachine, kind: FileType) -> Result<Vec<u8>, Error> {
         let kind = match kind {
             FileType::Assembly => LLVMCodeGenFileType::LLVMAssemblyFile,
             FileType::Object => LLVMCodeGenFileType::LLVMObjectFile,
         };
         let (mut message, mut output) = (ptr::null_mut(), ptr::null_mut());
-        let (module, machine) = (self.module.as_mut_ptr(), self.backend.machine.as_mut_ptr());
+        let (module, machine) = (self.module.as_mut_ptr(), machine.as_mut_ptr());
         // SAFETY: both are alive. LLVM hands over the buffer, and the message if it fails.
         unsafe {
             if guard(|| LLVMTargetMachineEmitToMemoryBuffer(machine, module, kind, &mut message, &mut output))? != 0 {

@@ -3,13 +3,13 @@
 mod approximations;
 mod arch;
 mod contraction;
+mod effort;
 mod half_subnormals;
 mod inlined_lines;
 mod libdevice;
 mod lto;
 mod machine;
 mod narrow_stores;
-mod skipped_passes;
 mod source_frames;
 
 use std::fs;
@@ -25,18 +25,11 @@ pub use lto::compile_to_lto_ir;
 
 use crate::llvm::Unit;
 use crate::observer::step;
+use crate::size::Size;
 use crate::{DumpStyle, Error, Observer, Stage, mlir};
 
 /// `convert-gpu-to-nvvm` would make libdevice calls of minima and maxima, and a C wrapper for each function, so it is last.
 const CONVERSIONS: [&str; 3] = ["convert-arith-to-llvm", "convert-func-to-llvm", "convert-gpu-to-nvvm"];
-
-/// LLVM's `O3`, cut down to what pays in a kernel. The back end adds straight-line and loop strength reduction, and
-/// merges neighbouring loads and stores. Long loops are left for ptxas to unroll.
-const KERNEL_PIPELINE: &str = "always-inline,globaldce,\
-    function(nvvm-intr-range,sroa,early-cse,simplifycfg,instcombine<no-verify-fixpoint>,correlated-propagation,\
-    reassociate,loop-mssa(loop-rotate,licm,simple-loop-unswitch<nontrivial>),simplifycfg,\
-    loop(indvars,loop-deletion,loop-unroll-full),sroa,infer-address-spaces,gvn,dse,loop-unroll<O3;no-runtime;no-partial>,\
-    sroa,infer-alignment,instcombine<no-verify-fixpoint>,adce,simplifycfg)";
 
 /// The second argument of CUDA's `__launch_bounds__`, and the third, are optional.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -153,6 +146,7 @@ pub fn compile(text: &str, options: &Options, until: Stage, observer: &mut dyn O
 }
 
 fn finish(unit: &Unit<'_>, options: &Options, until: Stage, observer: &mut dyn Observer) -> Result<String, Error> {
+    let size = Size::of(unit);
     libdevice::define_fast_tanh(unit, options)?;
     let symbols = libdevice::called_symbols(unit);
     if !symbols.is_empty() {
@@ -160,12 +154,12 @@ fn finish(unit: &Unit<'_>, options: &Options, until: Stage, observer: &mut dyn O
         step(observer, "link-libdevice", Stage::Llvm, link, |(), _| unit.print())?;
     }
     annotate_functions(unit, options)?;
-    unit.optimize(if options.optimize { KERNEL_PIPELINE } else { "always-inline,globaldce" }, observer)?;
+    unit.optimize(&if options.optimize { effort::pipeline(size) } else { "always-inline,globaldce".into() }, observer)?;
     approximations::hide_constants(unit)?;
     if until == Stage::Llvm {
         return Ok(unit.print());
     }
-    skipped_passes::skip_for(&unit.backend.context, options.tuning);
+    effort::skip_in_back_end(&unit.backend.context, options.tuning, size);
     let emit = || {
         let ptx = narrow_stores::keep_bits(&inlined_lines::emit_ptx(unit, options)?);
         Ok(if options.fastmath { half_subnormals::keep(&ptx) } else { ptx })

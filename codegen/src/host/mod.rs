@@ -1,6 +1,7 @@
 //! From the `mlir` stage to native code for this machine.
 
 mod check;
+mod effort;
 mod jit;
 mod libdevice;
 mod support;
@@ -12,8 +13,10 @@ use inkwell::OptimizationLevel;
 use inkwell::targets::{CodeModel, FileType, RelocMode, Target, TargetMachine};
 pub use jit::LoadedCode;
 
+use crate::fatal::LeakOnFatal;
 use crate::llvm::{Backend, Unit};
 use crate::observer::step;
+use crate::size::Size;
 use crate::spare::{Left, Spare};
 use crate::{DumpStyle, Error, Observer, Stage, mlir};
 
@@ -55,7 +58,13 @@ pub fn compile(text: &str, options: &Options, observer: &mut dyn Observer) -> Re
     mlir::with_session(|session| {
         with_backend(options, |backend| {
             let unit = optimize(backend, &convert(session, text, options, observer)?, options, observer)?;
-            step(observer, "emit-object", Stage::Binary, || unit.emit(FileType::Object), |_, _| String::new())
+            step(
+                observer,
+                "emit-object",
+                Stage::Binary,
+                || emit(&unit, options, FileType::Object),
+                |_, _| String::new(),
+            )
         })
     })
 }
@@ -77,7 +86,8 @@ pub fn compile_to_text(
             if until == Stage::Llvm {
                 return Ok(unit.print());
             }
-            step(observer, "emit-assembly", Stage::Assembly, || unit.emit_assembly(), |assembly, _| assembly.clone())
+            let assemble = || Ok(String::from_utf8_lossy(&emit(&unit, options, FileType::Assembly)?).into_owned());
+            step(observer, "emit-assembly", Stage::Assembly, assemble, |assembly, _| assembly.clone())
         })
     })
 }
@@ -100,19 +110,34 @@ fn optimize<'b>(
     options: &Options,
     observer: &mut dyn Observer,
 ) -> Result<Unit<'b>, Error> {
-    let mut through = |pipeline: Option<&str>| -> Result<Unit<'b>, Error> {
+    let mut through = |optimize: bool| -> Result<Unit<'b>, Error> {
         let unit = backend.translate(module, observer)?;
         for function in unit.definitions() {
             unit.set_flag(function, "nounwind");
         }
         libdevice::describe_declarations(&unit);
         check::describe_declarations(&unit);
-        pipeline.map_or(Ok(()), |pipeline| unit.optimize(pipeline, observer))?;
+        match optimize.then(|| Size::of(&unit)) {
+            Some(size) if effort::suits_full_pipeline(size) => unit.optimize(effort::FULL, observer)?,
+            Some(size) => {
+                unit.optimize(&effort::linear(size), observer)?;
+                effort::SLOW_IN_BACK_END.skip_in(&backend.context);
+            }
+            None if options.quick => {}
+            None => unit.optimize("always-inline", observer)?,
+        }
         Ok(unit)
     };
-    let optimized = options.optimize.then(|| through(Some("always-inline,default<O3>"))).transpose()?;
-    let least = (!options.quick).then_some("always-inline");
-    optimized.filter(|unit| !has_ill_typed_address(unit)).map_or_else(|| through(least), Ok)
+    let optimized = options.optimize.then(|| through(true)).transpose()?;
+    optimized.filter(|unit| !has_ill_typed_address(unit)).map_or_else(|| through(false), Ok)
+}
+
+fn emit(unit: &Unit<'_>, options: &Options, kind: FileType) -> Result<Vec<u8>, Error> {
+    // Unoptimised code has its multiplies and adds fused by the full back end alone.
+    if !options.optimize || effort::suits_full_back_end(Size::of(unit)) {
+        return unit.emit(kind);
+    }
+    unit.emit_with(&LeakOnFatal::new(target_machine(OptimizationLevel::None)?), kind)
 }
 
 /// Very seldom, LLVM 22's optimiser makes one address of a vector of them. Its verifier allows that, and its back end crashes.

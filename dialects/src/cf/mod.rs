@@ -2,9 +2,7 @@
 
 mod switch;
 
-use keelback_ir::{
-    Attr, AttrDef, AttrKind, Block, Constraint, Match, Op, Pattern, Rewriter, Type, Value, decline,
-};
+use keelback_ir::{Attr, AttrDef, AttrKind, Block, Constraint, Match, Op, Pattern, Rewriter, Type, Value, decline};
 
 pub use switch::case_values;
 
