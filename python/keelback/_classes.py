@@ -29,15 +29,17 @@ def _function(cls: type, name: str, is_property: bool) -> Any:
     found = inspect.getattr_static(cls, name, None)
     if is_property:
         found = found.fget if isinstance(found, property) else None
+    elif isinstance(found, staticmethod | classmethod):
+        found = found.__func__
     return found if _is_users(found) else None
 
 
 def name_of(cls: type, fields: list[str]) -> str:
-    """The name of a namedtuple's type. A class with methods shares it with no other, as code is kept by type."""
+    """The name of a namedtuple's type. A class with methods or defaults shares it with no other."""
     origin = getattr(cls, "__keelback_dataclass__", cls)
     names = (name for name in dir(origin) if name != "__new__")
     has_methods = any(_function(origin, name, False) or _function(origin, name, True) for name in names)
-    owner = origin if has_methods else None
+    owner = origin if has_methods or getattr(origin, "_field_defaults", None) else None
     numbered = (f"{cls.__name__}_{number}" if number else cls.__name__ for number in itertools.count())
     return next(name for name in numbered if _owners.setdefault((name, tuple(fields)), owner) is owner)
 
@@ -53,7 +55,22 @@ def member(type_name: str, fields: list[str], name: str, is_property: bool) -> A
     """A method, or a property's getter, as a device function; `None` if the class has none."""
     owner = _owners.get((type_name, tuple(fields)))
     function = owner and _function(owner, name, is_property)
-    return function and _on_device(function)
+    return function and (_without_instance(owner, name, "__receiver, ") or _on_device(function))
+
+
+@functools.cache
+def _without_instance(cls: type, name: str, ignored: str = "") -> Any:
+    """A static method or a class method as a device function, which first takes the `ignored` parameters."""
+    found, function = inspect.getattr_static(cls, name, None), _function(cls, name, False)
+    if not function or not isinstance(found, staticmethod | classmethod):
+        return None
+    first = [cls] if isinstance(found, classmethod) else []
+    return _forwarder(getattr(cls, name), _on_device(function), *first, ignored=ignored)
+
+
+def attribute(holder: object, name: str) -> Any:
+    """What kernels see as an attribute of an object that is no value of theirs; `None` for the attribute itself."""
+    return _without_instance(holder, name) if isinstance(holder, type) and _is_frozen(holder) else None
 
 
 @functools.cache
@@ -71,13 +88,13 @@ def pack(value: object) -> Any:
     return packed(getattr(value, name) for name in packed._fields)
 
 
-def _forwarder(model: Callable[..., Any], callee: object, *first: object) -> Any:
+def _forwarder(model: Callable[..., Any], callee: object, *first: object, ignored: str = "") -> Any:
     """A device function with the parameters of `model`, which calls `callee` with `first` and then with them."""
     parameters = list(inspect.signature(model).parameters.values())
     if any(each.kind != each.POSITIONAL_OR_KEYWORD for each in parameters):
         return None
     names = ", ".join(each.name for each in parameters)
-    function = eval(f"lambda {names}: __callee(*__first, {names})", {"__callee": callee, "__first": first})
+    function = eval(f"lambda {ignored}{names}: __callee(*__first, {names})", {"__callee": callee, "__first": first})
     function.__defaults__ = tuple(each.default for each in parameters if each.default is not each.empty)
     return _on_device(function)
 
@@ -90,9 +107,11 @@ def _constructor(cls: Any) -> Any:
 
 
 def implementation(callee: object) -> Any:
-    """What a kernel calls for a frozen dataclass itself, or for a method of a global instance; else `None`."""
+    """What a kernel calls for a dataclass, a namedtuple with defaults or a method of a global instance; else `None`."""
     if _is_frozen(callee):
         return _constructor(callee)
+    if isinstance(callee, type) and getattr(callee, "_field_defaults", None):
+        return _forwarder(callee, callee)
     if inspect.ismethod(callee) and _is_frozen(type(callee.__self__)) and _is_users(callee.__func__):
         return _forwarder(callee, _on_device(callee.__func__), callee.__self__)
     return None

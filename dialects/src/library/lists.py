@@ -71,3 +71,7 @@ def compare(test, first, second):
         if a != b:
             return test(a, b)
     return test(len(first), len(second))
+
+
+def has_items(maybe):
+    return maybe is not None and len(maybe) > 0

@@ -125,3 +125,15 @@ def days_before_month(months):
     # Years that start in March have their leap day last.
     year, month = divmod(months + 1970 * 12 - 2, 12)
     return 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 - 719468
+
+
+def logaddexp(a, b):
+    return a + math.log(2) if a == b else np.maximum(a, b) + math.log1p(math.exp(-abs(a - b)))
+
+
+def logaddexp2(a, b):
+    return a + 1 if a == b else np.maximum(a, b) + math.log1p(math.exp2(-abs(a - b))) / math.log(2)
+
+
+def heaviside(x, at_zero):
+    return at_zero if x == 0 else x if x != x else type(x)(x > 0)

@@ -179,3 +179,16 @@ def nanmedian(copy):
 def median(copy):
     sort(copy)
     return middle(copy, len(copy)) if count_numbers(copy) == len(copy) else math.nan
+
+
+def quantile(copy, share, skips_nan):
+    if not 0 <= share <= 1:
+        raise ValueError("a quantile must lie between 0 and 1, and a percentile between 0 and 100")
+    sort(copy)
+    count = count_numbers(copy)
+    if count == 0 or (count < len(copy) and not skips_nan):
+        return math.nan
+    place = share * (count - 1)
+    below = int(place)
+    lower, upper, part = np.float64(copy[below]), np.float64(copy[min(below + 1, count - 1)]), place - below
+    return lower + (upper - lower) * part if part < 0.5 else upper - (upper - lower) * (1 - part)

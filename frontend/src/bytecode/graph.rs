@@ -84,7 +84,12 @@ fn decode(code: &Code) -> Option<Vec<Node>> {
         if protected.binary_search(&start).is_ok() {
             emit(Step::Do(Instruction::Unsupported(Construct::Try)));
         }
-        let is_cell = |slot: u32| cells.get(slot as usize) == Some(&true);
+        // A comprehension's plain variable may have the slot of a cell, which is loaded only to make a closure.
+        let makes_closure = || {
+            let rest = words[at..].iter().map(|word| word.2).skip_while(|name| name.contains("LOAD_FAST"));
+            rest.take(3).eq(["BUILD_TUPLE", "LOAD_CONST", "MAKE_FUNCTION"])
+        };
+        let is_cell = |slot: u32| cells.get(slot as usize) == Some(&true) && makes_closure();
         version.expand(Word { name, argument, previous, next }, is_cell, &mut emit);
         if name != "PRECALL" {
             previous = name;

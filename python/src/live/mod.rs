@@ -204,7 +204,7 @@ impl Live {
             )));
         }
         self.constants.insert(object.as_ptr().addr(), (object.clone().unbind(), constant.clone()));
-        if matches!(constant, Const::Builtin(_) | Const::Function(_) | Const::Type(_)) {
+        if matches!(constant, Const::Builtin(_) | Const::Function(_) | Const::Type(_) | Const::TupleClass(_)) {
             self.originals.insert(constant.clone(), object.clone().unbind());
         }
         Ok(constant)
@@ -298,12 +298,14 @@ impl Live {
 
     fn attribute(&mut self, py: Python<'_>, ir: &mut Rewriter, object: &str, name: &str) -> PyResult<Option<Const>> {
         let Some(holder) = self.original(py, &Const::Object(object.into())) else { return Ok(None) };
-        holder.getattr_opt(name)?.map(|found| self.constant(ir, &found, name, 0)).transpose()
+        let own = py.import("keelback._classes")?.call_method1("attribute", (&holder, name))?;
+        let found = if own.is_none() { holder.getattr_opt(name)? } else { Some(own) };
+        found.map(|found| self.constant(ir, &found, name, 0)).transpose()
     }
 
     fn ask(&mut self, py: Python<'_>, ir: &mut Rewriter, query: Query) -> PyResult<Option<Const>> {
         if let Query::Method { receiver, name } | Query::Getter { receiver, name, .. } = query
-            && let Ty::NamedTuple(class, _) = receiver
+            && let Ty::NamedTuple(class, _) | Ty::Const(Const::TupleClass(class)) = receiver
         {
             let asked = (&class.name, &class.fields, name, matches!(query, Query::Getter { .. }));
             let member = py.import("keelback._classes")?.call_method1("member", asked)?;

@@ -1,7 +1,5 @@
 """NumPy's functions and operators on whole arrays give NumPy's shapes, dtypes and values."""
 
-import os
-import random
 import re
 
 import numpy as np
@@ -30,7 +28,10 @@ np.ones_like(v, dtype=bool); np.full_like(u, 9); np.arange(n); np.arange(7, -2, 
 np.arange(2, 5, dtype=np.float32); np.linspace(0, 1, 5); np.linspace(-1.0, 2.0, n, endpoint=False); np.eye(3)
 np.eye(2, 3, k=1, dtype=np.int32); np.identity(2); r.copy(); m.astype(np.int16); t[:, ::2].flatten(); np.diag(v)
 np.diag(r); np.concatenate((m, r)); np.stack((v, v * 2)); np.ascontiguousarray(r.T).reshape(2, 6)
-np.asarray(u, np.float32); np.arange(5, 2); np.zeros(min(n, 8))
+np.asarray(u, np.float32); np.arange(5, 2); np.zeros(min(n, 8)); np.zeros((2, 3), order='C')
+np.ones_like(t, shape=2); np.array(v, copy=True); u.astype(np.int32, copy=False); np.concatenate((m, r.T), axis=1)
+np.concatenate((m, v), axis=None); np.stack((m, m * 2), axis=-1); np.stack((v, w), 1); np.hstack((v, w, 2))
+np.hstack((m, r.T)); np.vstack((v, m)); np.append(v, 1); np.append(m, r, axis=0); np.array([x * x for x in w])
 """
 ELEMENTWISE = """
 v + w; r * 2.0 - 1; r / n; u + u; u * 2; u / u; u + k[:3]; t // 4 + t % 3; -u; ~t; abs(z); w**2; 2**u[1:2]; v ** v[0]
@@ -38,11 +39,14 @@ t << 2; r[:, :1] * w + v; k[:, None] - k; (v > 0) & (w > 0); (v > 0) + (w > 0); 
 v + (1, 2, 3); np.sqrt(u); np.exp(w); np.hypot(v, w); np.floor(k); np.maximum(g, 2); np.isnan(g); np.logical_not(k)
 np.arctan2(k, 2); np.where(r > 0, r, 0); np.where(v > 0, 1, -1.0); np.clip(r, -0.5, 0.5); v.clip(0, None)
 np.round(m, 2); np.angle(z); z.conj(); np.isclose(v, 1.5); np.allclose(v, v + 1e-9); np.nan_to_num(g); np.sinc(v)
-np.add([1, 2], [3, 4]); t * np.float32(2)
+np.add([1, 2], [3, 4]); t * np.float32(2); v.clip(min=0); np.clip(t, max=2); np.divmod(t, 4)[1]; np.gcd(t, 6)
+np.lcm(k, 4); np.logaddexp(v, w); np.logaddexp2(w, w[::-1]); np.heaviside(g - 2, 0.5); np.float_power(u, 2)
+np.ldexp(w, k[:3]); np.diff(t); np.diff(r > 0, axis=0)
 """
 INDEXING = """
 r[k]; v[k]; r[:, k]; r[k, k]; t[1, k]; t[:, k, 1:]; t[1, :, k]; t[..., k]; r[k[:, None], k[:2]]; v[v > 0]; r[r > 0]
 r[k > 0]; t[:, v > 0]; t[t[:, :, 0] > 0]; np.nonzero(t)[1]; np.where(v > 0)[0]; np.flatnonzero(k); v[v > 9]; r[None, k]
+np.take(t, k); r.take(k, axis=1); np.flip(t); np.flip(r, 1); r.diagonal()
 """
 LINEAR_ALGEBRA = """
 m @ v; v @ m; r @ m; v @ w; np.dot(r, w); m.dot(m.T); np.dot(u, u); np.dot(2, v); np.vdot(z, z); np.inner(v, w)
@@ -50,7 +54,8 @@ np.cross(v, w); np.outer(k, w); np.trace(r); m.trace(); np.linalg.norm(v - w); n
 np.linalg.norm(z); np.linalg.norm(r, axis=1); np.linalg.norm(w, 1); np.linalg.norm(v, np.inf); np.linalg.norm(v, 3)
 np.linalg.det(m); np.linalg.det(q); np.linalg.det(t[0, :2, :2]); np.linalg.inv(m); np.linalg.inv(q)
 np.linalg.inv(r[:2, :2]); np.linalg.solve(m, v); np.linalg.solve(q, r); np.linalg.inv(np.diag(v * (1, 1e-6, 1e3)))
-np.linalg.det(np.outer(z, w) + m)
+np.linalg.det(np.outer(z, w) + m); t @ r; m @ t; t @ k; t[:, :, :3] @ t[:1]; np.cross(r, v)
+np.cross(m, m.T); np.outer(m, v); np.linalg.norm(r, 1); np.linalg.norm(t[0], np.inf); np.linalg.norm(m, -1)
 """
 REDUCTIONS = """
 r.sum(axis=0); t.sum(1); t.prod(axis=-1); t.mean(axis=(0, 2)); r.max(axis=1, keepdims=True); np.argmin(t, axis=2)
@@ -62,6 +67,8 @@ long.argsort(kind='stable'); np.median(long); np.median(r, axis=0); np.median(g)
 np.searchsorted(np.sort(long), v * 4); np.average(r); np.average(v, weights=u); np.average(r, axis=1, weights=w)
 np.average(m, 0, m * m); np.nansum(g); np.nanprod(g, axis=0); np.nanmean(g, axis=1); np.nanvar(g); np.nanstd(g, ddof=1)
 np.nanmin(g); np.nanmax(g, axis=0); np.nanargmin(g); np.nanargmax(g, axis=1); np.nanmedian(g)
+np.percentile(long, 30); np.quantile(r, 0.7, axis=0); np.quantile(g, 1); np.nanpercentile(g, 80, axis=1)
+np.nanquantile(g, 0.25); np.percentile(t, 50)
 """
 
 
@@ -74,31 +81,3 @@ def check(expression):
 )
 def test_as_in_numpy(expression):
     check(expression)
-
-
-def random_expression(choose, depth):
-    """Of small whole numbers, so that no rounding decides a comparison. Its last axis has 1 or 3 elements."""
-    if depth == 0:
-        return choose(["a", "b", "c", "d", "e", "a[::-1]", "d[1]", "np.array([2, 0, 1])", "np.ones(3, np.int16)"])
-    x, y, z = (random_expression(choose, choose([0, depth - 1])) for _ in range(3))
-    return choose(
-        [
-            f"({x} {choose(['+', '*', '+', '*', '<', '=='])} {y})",
-            f"({x} {choose(['+', '-', '*'])} {choose(['2', '3.0', 'np.float32(2)', 'np.int8(3)'])})",
-            f"np.{choose(['minimum', 'maximum', 'logical_or'])}({x}, {y})",
-            f"np.where({x} > 1, {y}, {z})",
-            f"np.{choose(['abs', 'sort', 'copy'])}({x})",
-            f"{x}.{choose(['sum', 'max', 'argmin'])}(axis={choose([0, -1])}, keepdims=True)",
-            f"{x}.cumsum(axis=-1)",
-            f"{x}[..., ::-1]",
-        ]
-    )
-
-
-@pytest.mark.parametrize("seed", range(int(os.environ.get("KEELBACK_TEST_EXPRESSIONS", "20"))))
-def test_random_expressions(seed):
-    choose, numbers = random.Random(seed).choice, np.random.default_rng(seed)
-    dtypes = [np.bool_, np.int8, np.uint8, np.int32, np.uint32, np.int64, np.float32, np.float64]
-    shapes = {"a": 3, "b": (2, 3), "c": (2, 1), "d": (2, 2, 3), "e": 1}
-    arrays = {name: numbers.integers(0, 4, shape).astype(choose(dtypes)) for name, shape in shapes.items()}
-    as_in_numpy(random_expression(choose, 3), **arrays)

@@ -1,5 +1,6 @@
 """Frozen dataclasses, and the methods of those and of namedtuples."""
 
+import collections
 import dataclasses
 import math
 from typing import NamedTuple
@@ -105,3 +106,45 @@ def test_what_could_change_or_run_code_is_refused():
         values(assign, STIFF, count=1)
     with pytest.raises(errors.TypingError, match="'Checked' cannot be called"):
         values(lambda out: out.fill(Checked(1.0).x), count=1)
+
+
+class Ray(NamedTuple):
+    start: float
+    reach: float = 8.0
+
+    @classmethod
+    def between(cls, start, end=10.0):
+        return cls(start, end - start)
+
+    @staticmethod
+    def unit():
+        return 2.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Disc:
+    radius: float
+
+    @classmethod
+    def across(cls, diameter):
+        return cls(diameter / cls.sides())
+
+    @staticmethod
+    def sides():
+        return 2
+
+
+def test_defaults_replace_and_methods_without_an_instance():
+    @as_in_python(np.zeros(6), Ray(1.0, 3.0), Disc(4.0))
+    def _(out, ray, disc):
+        out[0], out[1] = Ray(2.0).reach + Ray(start=1.0).start, sum(ray._replace(reach=0.5))
+        out[2], out[3] = Ray.between(4.0).reach + ray.between(1.0, 2.0).reach, Ray.unit() * ray.unit()
+        out[4], out[5] = Disc.across(3.0).radius + disc.across(1.0).radius, Disc.sides() + disc.sides()
+
+
+def test_classes_that_differ_only_in_their_defaults():
+    first, second = (collections.namedtuple("Pair", "a b", defaults=[default]) for default in (1, 2))
+
+    @as_in_python(np.zeros(2))
+    def _(out):
+        out[0], out[1] = first(0).b, second(0).b

@@ -147,6 +147,18 @@ def test_comprehensions():
         out[7], out[8] = digest(x), len([k for k in range(0) if k])
 
 
+def test_a_list_that_may_be_none():
+    @device
+    def below(n):
+        return None if n < 0 else list(range(n))
+
+    @as_in_python(np.zeros(4))
+    def _(out):
+        for n in range(-1, 3):
+            found = below(n)
+            out[n] = found.pop() + 1 if found else -1 if found is None else -2
+
+
 def test_lists_as_arrays():
     @as_in_python(np.zeros((6, 3)), np.array([4.0, 5.0, 7.0]))
     def _(out, a):

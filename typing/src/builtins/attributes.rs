@@ -201,6 +201,10 @@ impl Emitter<'_, '_> {
                 let extent = |&extent: &u64| Val::new(Ty::Folded(Const::Int(extent.into())), []);
                 Some(Val::tuple(array.shape.iter().map(extent)))
             }
+            (_, Ty::NamedTuple(..)) if name == "_replace" => Some(Val::object(
+                kind::METHOD,
+                [Val::literal(Const::Builtin(super::structs::REPLACE.into())), object.clone()],
+            )),
             (_, Ty::NamedTuple(class, _) | Ty::Struct(class, _)) => {
                 class.fields.iter().position(|field| field == name).map(|at| object.members().swap_remove(at))
             }

@@ -47,6 +47,7 @@ impl Emitter<'_, '_> {
                 self.call_function(name, members, positional, keywords)
             }
             (Ty::Optional(_), _) => self.call(&self.present(callee), positional, keywords),
+            (_, Some(Const::Builtin(path))) if &**path == structs::REPLACE => structs::replace(&positional, keywords),
             (_, Some(Const::Builtin(path))) => self.call_builtin(path, positional, keywords),
             (_, Some(Const::Function(name))) => self.call_function(name, vec![], positional, keywords),
             (_, Some(Const::Type(ty))) if let (Ty::Struct(class, types), None) = (&**ty, Fp8::of(ty)) => {
@@ -58,7 +59,13 @@ impl Emitter<'_, '_> {
                 self.call(&Val::literal(Const::TupleClass(class.clone())), positional, keywords)
             }
             (_, Some(Const::Type(ty))) if keywords.is_empty() => self.construct(ty, &positional),
-            (_, Some(Const::TupleClass(class))) => {
+            (_, Some(constant @ Const::TupleClass(class))) => {
+                // Only the program knows the defaults.
+                if positional.len() + keywords.len() < class.fields.len()
+                    && let Some(made) = self.overload(constant, &positional, &keywords)?
+                {
+                    return Ok(made);
+                }
                 let items = structs::bind_fields(class, positional, keywords)?;
                 Ok(Val::gather(items, |items| Ty::NamedTuple(class.clone(), items)))
             }

@@ -46,6 +46,10 @@ fn truth(em: &Emitter, val: &Val) -> Result<Val> {
         Ty::Optional(inner) if matches!(**inner, Ty::Scalar(_) | Ty::Tuple(_) | Ty::Enum(_)) => {
             em.all([val.value(), em.truth(&Val::new((**inner).clone(), &val.parts()[1..]))?])
         }
+        // The list of a `None` has no length to read.
+        Ty::Optional(inner) if matches!(**inner, Ty::Object(kind::LIST, _)) => {
+            return em.library("lists.has_items", [val.clone()]);
+        }
         Ty::Array(_) => {
             let size = em.product(&em.shape(val));
             let message = "the truth value of an array that does not have one element is ambiguous";

@@ -4,13 +4,26 @@ use keelback_dialects::{ArrayTy, FunctionInfo, Layout, Parameter, ParameterKind,
 use keelback_ir::{Result, Value};
 
 use super::call::{Keywords, bind};
-use super::{Emitter, Val};
+use super::{Emitter, Val, refuse};
 
 /// The arguments of a call of a namedtuple class or a struct's type, one for each field.
 pub(super) fn bind_fields(class: &TupleClass, positional: Vec<Val>, keywords: Keywords) -> Result<Vec<Val>> {
     let mut info = FunctionInfo::default();
     info.parameters.extend(class.fields.iter().map(|it| Parameter::new(it, ParameterKind::Positional, None)));
     bind(&info, &class.name, positional, keywords)
+}
+
+/// The path of a namedtuple's `_replace`, which has no definition, as its keywords are the fields.
+pub(super) const REPLACE: &str = "tuple._replace";
+
+pub(super) fn replace(positional: &[Val], keywords: Keywords) -> Result<Val> {
+    let (Some(Ty::NamedTuple(class, _)), [original]) = (positional.first().map(Val::ty), positional) else {
+        return refuse("_replace takes only keywords");
+    };
+    let kept = class.fields.iter().map(String::as_str).zip(original.members());
+    let mut fields: Keywords = kept.filter(|(field, _)| keywords.iter().all(|(given, _)| given != field)).collect();
+    fields.extend(keywords);
+    Ok(Val::gather(bind_fields(class, vec![], fields)?, |items| Ty::NamedTuple(class.clone(), items)))
 }
 
 impl Emitter<'_, '_> {

@@ -9,10 +9,10 @@ use super::{Builtins, Call, Emitter, Val, time};
 
 const REAL_UNARY: &str = "sin cos tan arcsin arccos arctan sinh cosh tanh arcsinh arccosh arctanh exp exp2 expm1 log log2 \
     log10 log1p sqrt cbrt deg2rad radians rad2deg degrees fabs floor ceil trunc rint";
-const REAL_BINARY: &str = "arctan2 hypot copysign nextafter";
+const REAL_BINARY: &str = "arctan2 hypot copysign nextafter logaddexp logaddexp2 heaviside";
 const OTHER_UNARY: &str = "negative positive invert bitwise_not absolute abs square sign reciprocal conj conjugate \
     logical_not isnan isinf isfinite signbit isnat";
-const OTHER_BINARY: &str = "maximum minimum fmax fmin logical_and logical_or logical_xor fmod";
+const OTHER_BINARY: &str = "maximum minimum fmax fmin logical_and logical_or logical_xor fmod gcd lcm";
 /// The ufuncs that are operators, each with its name in `operator`.
 const OPERATORS: &[(&str, &str)] = &[
     ("add", "add"),
@@ -65,11 +65,29 @@ pub(super) fn define(builtins: &mut Builtins) {
         let radians = em.builtin("cmath.phase", &call[..1])?;
         Ok(em.choose(em.truth(&call[1])?, &em.builtin("math.degrees", [radians.clone()])?, &radians))
     });
-    builtins.add_each("*.clip(a, a_min=None, a_max=None)", "numpy array", |em, call| {
+    builtins.add("numpy.divmod(x1, x2)", |em, call| {
+        Ok(Val::tuple([em.builtin("numpy.floor_divide", &call[..])?, em.builtin("numpy.remainder", &call[..])?]))
+    });
+    builtins.add_each("numpy.*(x1, x2)", "float_power ldexp", |em, call| {
+        let operands = call.iter().map(|operand| em.as_operand(operand)).collect::<Result<Vec<_>>>()?;
+        let scalars = element_scalar(&operands[0]).zip(element_scalar(&operands[1]));
+        let (path, ty) = match scalars.ok_or_else(|| call.mismatch("numbers"))? {
+            (a, _) if call.name() == "ldexp" => ("math.ldexp", a.promote(Scalar::F16)),
+            (a, b) => ("operator.pow", a.promote(b).promote(F64)),
+        };
+        em.map(&operands, |em, it| {
+            em.cast(&em.builtin(path, [em.cast(&it[0], &ty.into())?, it[1].clone()])?, &ty.into())
+        })
+    });
+    builtins.add_each("*.clip(a, a_min=None, a_max=None, *rest, min=None, max=None)", "numpy array", |em, call| {
+        if !call[3].members().is_empty() {
+            return Err(call.mismatch("an array and two bounds"));
+        }
         let limit = |name, value: Val, bound: &Val| {
             if bound.is_none() { Ok(value) } else { em.builtin(name, [value, bound.clone()]) }
         };
-        limit("numpy.minimum", limit("numpy.maximum", call[0].clone(), &call[1])?, &call[2])
+        let raised = [1, 4].into_iter().try_fold(call[0].clone(), |it, at| limit("numpy.maximum", it, &call[at]))?;
+        [2, 5].into_iter().try_fold(raised, |it, at| limit("numpy.minimum", it, &call[at]))
     });
     builtins.add_each("array.*(self)", "conj conjugate", |em, call| em.builtin("numpy.conj", &call[..]));
     builtins.add_each("*(a, decimals=None)", "numpy.round numpy.around array.round", |em, call| {
@@ -176,6 +194,9 @@ fn on_scalars(em: &Emitter, call: &Call) -> Result<Val> {
                 Val::new(wide, [em.op(&math::ROUNDEVEN, [em.to(&operands[0], wide)?])])
             }
             "log2" if ty.is_complex() => em.library("cmath.log2", [em.cast(&operands[0], &Scalar::C128.into())?])?,
+            "logaddexp" | "logaddexp2" | "heaviside" if !ty.is_complex() => {
+                em.library(&format!("numbers.{name}"), operands)?
+            }
             "deg2rad" => em.builtin("math.radians", operands)?,
             "rad2deg" => em.builtin("math.degrees", operands)?,
             _ => em.builtin(
@@ -223,6 +244,7 @@ fn on_scalars(em: &Emitter, call: &Call) -> Result<Val> {
         ("square", _) => em.builtin("operator.mul", [a.clone(), a.clone()])?,
         ("reciprocal", _) => em.builtin("operator.truediv", [em.cast(&Val::int(1), a.ty())?, a.clone()])?,
         ("sign", _) if !common.is_complex() => em.library("numbers.sign", operands)?,
+        ("gcd" | "lcm", _) => em.builtin(&format!("math.{name}"), operands)?,
         ("fmod", _) if is_whole => em.library("numbers.truncated_remainder", operands)?,
         ("fmod", _) => em.builtin("math.fmod", operands)?,
         ("maximum" | "minimum" | "fmax" | "fmin", _) => {

@@ -4,24 +4,28 @@ use keelback_dialects::Scalar::{self, F64};
 use keelback_dialects::{Const, Layout, Ty};
 use keelback_ir::{Diagnostic, Result, Value};
 
-use super::formula::Term;
-use super::{array_type, element_scalar};
+use super::array_type;
 use crate::builtins::{Builtins, Call, Emitter, Val, attributes, refuse, types};
 
 const RAGGED: &str = "the items of an array must all have one shape";
 
 pub(super) fn define(builtins: &mut Builtins) {
-    builtins.add_each("numpy.*(shape, dtype=None)", "empty zeros ones", |em, call| {
+    builtins.add_each("numpy.*(shape, dtype=None, order=None)", "empty zeros ones", |em, call| {
+        require_c_order(&call[2])?;
         filled(em, call, &em.extents(&call[0])?, dtype_or(&call[1], Ty::F64)?)
     });
-    builtins.add("numpy.full(shape, fill_value, dtype=None)", |em, call| {
+    builtins.add("numpy.full(shape, fill_value, dtype=None, order=None)", |em, call| {
+        require_c_order(&call[3])?;
         let value = em.as_operand(&call[1])?;
         let own = value.as_array().map_or_else(|| types::general(value.ty()), |array| array.dtype.clone());
         filled(em, call, &em.extents(&call[0])?, dtype_or(&call[2], own)?)
     });
-    builtins.add_each("numpy.*_like(a, dtype=None)", "empty zeros ones", like);
-    builtins.add("numpy.full_like(a, fill_value, dtype=None)", like);
-    builtins.add("numpy.array(object, dtype=None)", |em, call| em.array_of(&call[0], given_dtype(&call[1])?));
+    builtins.add_each("numpy.*_like(a, dtype=None, *rest, shape=None)", "empty zeros ones", like);
+    builtins.add("numpy.full_like(a, fill_value, dtype=None, *rest, shape=None)", like);
+    builtins.add("numpy.array(object, dtype=None, *rest, copy=1, order=None)", |em, call| {
+        require_c_order(&call[4])?;
+        converted(em, call, given_dtype(&call[1])?)
+    });
     builtins.add_each("numpy.*(a, dtype=None)", "asarray ascontiguousarray", |em, call| {
         let dtype = given_dtype(&call[1])?;
         let will_do = call[0].as_array().is_some_and(|array| {
@@ -30,9 +34,11 @@ pub(super) fn define(builtins: &mut Builtins) {
         });
         if will_do { Ok(call[0].clone()) } else { em.array_of(&call[0], dtype) }
     });
-    builtins.add_each("*.copy(a)", "numpy array", |em, call| em.array_of(&call[0], None));
-    builtins.add_each("*.astype(a, dtype)", "numpy array", |em, call| {
-        em.array_of(&call[0], Some(attributes::dtype(&call[1])?))
+    builtins.add_each("*.copy(a, order=None)", "numpy array", |em, call| {
+        require_c_order(&call[1]).and_then(|()| em.array_of(&call[0], None))
+    });
+    builtins.add_each("*.astype(a, dtype, *rest, copy=1)", "numpy array", |em, call| {
+        converted(em, call, Some(attributes::dtype(&call[1])?))
     });
     builtins.add("array.flatten(self)", |em, call| em.flattened(&call[0]));
     builtins.add("numpy.arange(start, stop=None, step=None, dtype=None)", arange);
@@ -49,14 +55,6 @@ pub(super) fn define(builtins: &mut Builtins) {
         Some(1 | 2) => em.library("making.diag", &call[..]),
         _ => Err(call.mismatch("a vector or a matrix")),
     });
-    builtins.add("numpy.concatenate(arrays)", |em, call| {
-        let parts = call[0].members().iter().map(|part| em.as_operand(part)).collect::<Result<Vec<_>>>()?;
-        let rank = |part: &Val| part.as_array().map_or(0, |array| array.rank);
-        let scalar = parts.iter().map(element_scalar).reduce(|a, b| Some(a?.promote(b?))).flatten();
-        let scalar = scalar.filter(|_| parts.iter().all(|part| rank(part) > 0 && rank(part) == rank(&parts[0])));
-        concatenate(em, &parts, scalar.ok_or_else(|| call.mismatch("a tuple of arrays of numbers, all of one rank"))?)
-    });
-    builtins.add("numpy.stack(arrays)", |em, call| em.array_of(&call[0], None));
 }
 
 pub(super) fn given_dtype(dtype: &Val) -> Result<Option<Ty>> {
@@ -74,7 +72,25 @@ fn or(given: &Val, default: Val) -> Val {
 fn like(em: &Emitter, call: &Call) -> Result<Val> {
     let model = em.as_operand(&call[0])?;
     let own = model.as_array().ok_or_else(|| call.mismatch("an array"))?.dtype.clone();
-    filled(em, call, em.term(&model).shape(), dtype_or(&call[call.len() - 1], own)?)
+    let [.., dtype, rest, shape] = &call[..] else { unreachable!("it has these parameters") };
+    if !rest.members().is_empty() {
+        return Err(call.mismatch("its shape by keyword"));
+    }
+    let shape = if shape.is_none() { em.term(&model).shape().to_vec() } else { em.extents(shape)? };
+    filled(em, call, &shape, dtype_or(dtype, own)?)
+}
+
+fn require_c_order(order: &Val) -> Result<()> {
+    if order.is_none() || order.as_str() == Some("C") { Ok(()) } else { refuse("a new array is always in order 'C'") }
+}
+
+/// For the parameters `a, dtype, *rest, copy`.
+fn converted(em: &Emitter, call: &Call, dtype: Option<Ty>) -> Result<Val> {
+    match call[3].as_const().and_then(Const::truth).filter(|_| call[2].members().is_empty()) {
+        Some(true) => em.array_of(&call[0], dtype),
+        Some(false) => em.builtin("numpy.asarray", &call[..2]),
+        None => Err(call.mismatch("an array, a dtype, and a constant as copy=")),
+    }
 }
 
 fn filled(em: &Emitter, call: &Call, shape: &[Value], dtype: Ty) -> Result<Val> {
@@ -127,26 +143,6 @@ fn linspace(em: &Emitter, call: &Call) -> Result<Val> {
         let is_whole = dtype.as_scalar().is_some_and(Scalar::is_integer);
         em.cast(&if is_whole { em.builtin("math.floor", [value])? } else { value }, &dtype)
     })
-}
-
-fn concatenate(em: &Emitter, parts: &[Val], dtype: Scalar) -> Result<Val> {
-    let terms: Vec<Term> = parts.iter().map(|part| em.term(part)).collect();
-    let (mut shape, mut starts) = (terms[0].shape().to_vec(), vec![em.i64(0)]);
-    for own in terms[1..].iter().map(Term::shape) {
-        starts.push(shape[0]);
-        shape[0] = em.add(shape[0], own[0]);
-        for axis in 1..shape.len() {
-            shape[axis] =
-                em.common_extent(shape[axis], own[axis], false, "the arrays must match beyond their first axis")?;
-        }
-    }
-    let array = em.allocate(dtype.into(), &shape, false)?;
-    for (term, start) in terms.iter().zip(starts) {
-        em.for_each_index(term.shape(), |at| {
-            em.store(&array, &[&[em.add(start, at[0])], &at[1..]].concat(), &em.element(term, at, term.shape())?)
-        })?;
-    }
-    Ok(array)
 }
 
 /// What lies within nested tuples, each with its positions in them, and the lengths of the tuples around it.

@@ -1,5 +1,6 @@
 //! Arrays: their elements, views, attributes and methods.
 
+mod arrange;
 mod assign;
 mod formula;
 mod gather;
@@ -20,7 +21,7 @@ pub(super) use reduce::sum_type;
 use super::{Builtins, Emitter, Val, refuse};
 
 pub(super) fn define(builtins: &mut Builtins) {
-    [gather::define, linalg::define, make::define, methods::define, reduce::define]
+    [arrange::define, gather::define, linalg::define, make::define, methods::define, reduce::define]
         .into_iter()
         .for_each(|define| define(builtins));
 }

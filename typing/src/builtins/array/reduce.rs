@@ -18,6 +18,8 @@ pub(super) fn define(builtins: &mut Builtins) {
         builtins.add_each("numpy.*(a, axis=None, *rest, dtype=None, keepdims=None, ddof=None)", names, reduce);
     }
     builtins.add("numpy.average(a, axis=None, weights=None)", average);
+    let quantiles = "quantile nanquantile percentile nanpercentile";
+    builtins.add_each("numpy.*(a, q, axis=None, *rest, keepdims=None)", quantiles, quantile);
     let scans = "array.cumsum array.cumprod numpy.cumsum numpy.cumprod numpy.nancumsum numpy.nancumprod";
     builtins.add_each("*(a, axis=None, dtype=None)", scans, |em, call| {
         let (array, axis) = em.lanes(call, &call[1])?;
@@ -39,11 +41,7 @@ pub(in crate::builtins) fn sum_type(scalar: Scalar) -> Scalar {
     }
 }
 
-fn array_in(em: &Emitter, call: &Call) -> Result<Val> {
-    Some(em.as_operand(&call[0])?).filter(|it| it.as_array().is_some()).ok_or_else(|| call.mismatch("an array"))
-}
-
-fn axes_of(array: &Val, axis: &Val) -> Result<Vec<usize>> {
+pub(super) fn axes_of(array: &Val, axis: &Val) -> Result<Vec<usize>> {
     let (rank, mut axes) = (array_type(array).rank as i64, vec![]);
     for item in axis.items_or_self() {
         let Some(given) = item.as_int() else {
@@ -69,7 +67,7 @@ fn reduce(em: &Emitter, call: &Call) -> Result<Val> {
             call.path()
         ));
     }
-    let mut array = array_in(em, call)?;
+    let mut array = em.array_in(call)?;
     let dtype = given_dtype(dtype)?;
     if let Some(dtype) = dtype.clone() {
         array = em.map(&[array], move |em, operands| em.cast(&operands[0], &dtype))?;
@@ -147,7 +145,7 @@ fn reduce_formula(em: &Emitter, name: &str, array: &Val, scalar: Scalar) -> Resu
 }
 
 fn average(em: &Emitter, call: &Call) -> Result<Val> {
-    let (array, weights) = (array_in(em, call)?, em.as_operand(&call[2])?);
+    let (array, weights) = (em.array_in(call)?, em.as_operand(&call[2])?);
     if weights.is_none() {
         return em.builtin("numpy.mean", [array, call[1].clone()]);
     }
@@ -170,6 +168,19 @@ fn average(em: &Emitter, call: &Call) -> Result<Val> {
     em.tabulate(&em.other_extents(&array, &axes), |at| mean(&em.lane(&array, &axes, at), &em.lane(&weights, &axes, at)))
 }
 
+fn quantile(em: &Emitter, call: &Call) -> Result<Val> {
+    let array = em.array_in(call)?;
+    let scalar = element_scalar(&array).filter(|it| it.is_integer() || it.is_float());
+    let scalar = scalar.filter(|_| call[1].scalar().is_some_and(|it| !it.is_complex()) && call[3].members().is_empty());
+    let scalar = scalar.ok_or_else(|| call.mismatch("an array of real numbers, one number and an axis"))?;
+    let whole = Val::int(if call.name().ends_with("percentile") { 100 } else { 1 });
+    let share = em.builtin("operator.truediv", [em.cast(&call[1], &Ty::F64)?, whole])?;
+    em.along_axes(&array, &call[2], &call[4], &|lane| {
+        let operands = [em.flattened(lane)?, share.clone(), Val::known(call.name().starts_with("nan"))];
+        em.cast(&em.library("statistics.quantile", operands)?, &if scalar.is_float() { scalar } else { F64 }.into())
+    })
+}
+
 fn sort(em: &Emitter, call: &Call) -> Result<Val> {
     let (array, axis) = em.lanes(call, &call[1])?;
     if call.name() == "argsort" {
@@ -188,22 +199,28 @@ fn sort(em: &Emitter, call: &Call) -> Result<Val> {
 }
 
 impl Emitter<'_, '_> {
+    /// The first argument, as an array.
+    pub(super) fn array_in(&self, call: &Call) -> Result<Val> {
+        Some(self.as_operand(&call[0])?).filter(|it| it.as_array().is_some()).ok_or_else(|| call.mismatch("an array"))
+    }
+
     fn other_extents(&self, array: &Val, axes: &[usize]) -> Vec<Value> {
         (0..array_type(array).rank).filter(|axis| !axes.contains(axis)).map(|axis| self.extent(array, axis)).collect()
     }
 
     /// The view along `axes` that has these indices along the others.
-    fn lane(&self, array: &Val, axes: &[usize], others: &[Value]) -> Val {
-        let (ty, mut first) = (array_type(array), others.to_vec());
-        axes.iter().for_each(|&axis| first.insert(axis, self.i64(0)));
+    pub(super) fn lane(&self, array: &Val, axes: &[usize], others: &[Value]) -> Val {
+        let (ty, mut others) = (array_type(array), others.iter().copied());
+        let start = |axis| if axes.contains(&axis) { None } else { others.next() }.unwrap_or_else(|| self.i64(0));
+        let first: Vec<Value> = (0..ty.rank).map(start).collect();
         let along = |all: Vec<Value>| Vec::from_iter(axes.iter().map(|&axis| all[axis]));
         let lane = ty.view(ty.dtype.clone(), axes.len(), Layout::A);
         self.view(lane, self.address(array, &first, []), &along(self.shape(array)), &along(self.strides(array)))
     }
 
     /// The first argument and the one axis to work along. If that is `None`, the array is flattened.
-    fn lanes(&self, call: &Call, axis: &Val) -> Result<(Val, usize)> {
-        let array = array_in(self, call)?;
+    pub(super) fn lanes(&self, call: &Call, axis: &Val) -> Result<(Val, usize)> {
+        let array = self.array_in(call)?;
         if axis.is_none() {
             return Ok((if array_type(&array).rank == 1 { array } else { self.flattened(&array)? }, 0));
         }

@@ -83,9 +83,10 @@ impl Emitter<'_, '_> {
         let has_array = arguments.iter().any(|argument| argument.as_array().is_some());
         let is_numpy = path.starts_with("numpy.") || path.starts_with("array.");
         if is_numpy || has_array && !is_own && !operator.is_empty() && !operator.starts_with("is_") {
+            let is_copied_anyway = path == "numpy.array" && arguments[3].as_int() == Some(1);
             for argument in arguments {
                 // NumPy may give back a view, which must not see the list change.
-                *argument = self.lists_as_arrays(argument, is_numpy && path != "numpy.array")?;
+                *argument = self.lists_as_arrays(argument, is_numpy && !is_copied_anyway)?;
             }
             return Ok(None);
         }
