@@ -174,6 +174,9 @@ fn access(ir: &mut Rewriter, op: Op) {
     };
     if !view.ty.aligned {
         ir.set_attr(access, "alignment", 1);
+    } else if ty == Type::I64 {
+        // MLIR would take it to be aligned to 4 bytes, and a GPU would then move it in halves.
+        ir.set_attr(access, "alignment", 8);
     }
     for name in ["alignment", "invariant", "nontemporal"] {
         if let Some(value) = ir.attr(op, name).cloned() {
