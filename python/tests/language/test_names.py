@@ -82,7 +82,7 @@ def test_no_real_name_is_taken_for_a_misspelling(owner, value):
         ("np.arcsn(1)", "arcsin"),
         ("np.flaot32(1)", "float32"),
         ("a.szie", "size"),
-        ("np.quantle(a)", None),
+        ("np.histogramm(a)", None),
         ("a.tolst()", None),
         ("a.repaet(2)", None),
     ],
