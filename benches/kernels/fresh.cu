@@ -1,10 +1,5 @@
 // CUDA C twins of fresh.py: same algorithm, float types and launch shape, with 32-bit indices and __restrict__.
-// An array argument arrives as its pointer followed by one int per dimension.
-#define KERNEL extern "C" __global__ void
-#define IN(T) const T *__restrict__
-#define OUT(T) T *__restrict__
-#define GX int(blockIdx.x * blockDim.x + threadIdx.x)
-#define GY int(blockIdx.y * blockDim.y + threadIdx.y)
+#include "twins.cuh"
 
 constexpr int LAYERS = 24;
 

@@ -87,6 +87,7 @@ pub fn registry() -> PassRegistry {
         Step::of::<threads::ReportRaises>(),
         Step::of::<threads::SpreadLoops>(),
         Step::of::<loops::ScalarizeLocals>(),
+        Step::of::<threads::StageTransposes>(),
         Step::of::<threads::SwapAxes>(),
         Step::of::<arithmetic::FlattenChains>(),
         Step::of::<threads::TileThreads>(),

@@ -234,6 +234,19 @@ def test_atomics_that_stay_at_an_element_of_a_large_array(run, order):
     assert_same_bits(*run(kernel, ((9, 10), (8, 4)), np.rint(data(37, 70)), np.zeros((3, 50000), f32)))
 
 
+@pytest.mark.parametrize("shape", [(2, 37, 45), (1, 260, 300)])
+def test_transpose(run, shape):
+    def kernel(a, b, out):
+        t = cuda.grid(1)
+        rest, j = divmod(t, a.shape[2])
+        s, i = divmod(rest, a.shape[1])
+        if s < a.shape[0] and i != 3:
+            out[s, j, i] += a[s, i, j] * b[j] + cuda.blockIdx.x
+
+    a = data(*shape)
+    assert_same_bits(*run(kernel, blocks((a.size,), (100,)), a, data(shape[2]), a.transpose(0, 2, 1).copy()))
+
+
 def saxpy(a, b, out):
     j, i = cuda.grid(2)
     assert a[i, j] < 99, "too large"

@@ -105,6 +105,7 @@ fn speed() -> Vec<Row> {
         optional::<loops::ScalarizeLocals>(Loops),
         optional::<memory::ForwardLoads>(Loops),
         optional::<arithmetic::FlattenChains>(Loops),
+        optional::<threads::StageTransposes>(Loops),
         optional::<threads::SwapAxes>(Loops),
         optional::<threads::StageRows>(Loops),
         optional::<threads::MergeThreads>(Loops),

@@ -32,6 +32,7 @@ pub(crate) const ORDER: &[(&str, &str, &str)] = &[
     ("promote-cells", "tile-threads", "a staged loop writes nothing"),
     ("promote-cells", "spread-loops", "it looks for reductions"),
     ("spread-loops", "tile-threads", "a tile is made of threads"),
+    ("unroll-loops", "stage-transposes", "it takes only kernels with no loop"),
     ("tile-threads", "unroll-loops", "the short inner loops of a convolution are staged together with the outer one"),
     ("forward-loads", "tile-threads", "a staged loop cannot start from what its thread has stored"),
     ("tile-threads", "stage-rows", "a contraction's loop also walks rows"),

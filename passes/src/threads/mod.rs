@@ -21,7 +21,7 @@ use keelback_ir::{Declined, EffectKind, Match, Module, Op, Result, Rewriter, Tra
 pub use merge::MergeThreads;
 pub use report::ReportRaises;
 pub use spread::SpreadLoops;
-pub use staging::{StageRows, TileThreads};
+pub use staging::{StageRows, StageTransposes, TileThreads};
 pub use swap::SwapAxes;
 
 use crate::Context;

@@ -11,8 +11,8 @@ fn indented(lines: &str) -> String {
     format!("    {}", lines.replace('\n', "\n    "))
 }
 
-fn guarded(inside: &str, lines: &str) -> String {
-    format!("$(if not ({inside}):\n    return\n{lines};if {inside}:\n{})", indented(lines))
+fn guarded(inside: &str, lines: &str, exit: &str) -> String {
+    format!("$(if not ({inside}):\n    {exit}\n{lines};if {inside}:\n{})", indented(lines))
 }
 
 impl Generator {
@@ -54,8 +54,7 @@ impl Generator {
     fn contraction(&mut self, dtype: &'static str) -> (String, Nest) {
         let is_large = self.chance("large tiles", 0.15);
         let [m, n] = self.any(if is_large { [[64, 64], [120, 127], [60, 125]] } else { [[37, 21], [19, 32], [5, 70]] });
-        // A short loop is unrolled before it could be tiled.
-        let k = self.any(if is_large { [70, 72, 75, 80, 81] } else { [5, 75, 96, 101, 131] });
+        let k = self.any(if is_large { [17, 24, 32, 41, 72] } else { [5, 16, 36, 43, 75] });
         let is_convolution = !is_large && self.chance("a convolution", 0.3);
         let k = if is_convolution { self.any([3, 7, 32, 75]) } else { k };
         let (loops, [left, right]) = self.summation([m, n, k], is_convolution);
@@ -77,21 +76,51 @@ impl Generator {
             d = {left} * {right}\nif d > t:\n    t, at = d, k;t += {left} * {right}\nif t > 90:\n    $(break;return);\
             {cell} += {left} * {right})"
         );
+        let body = match self.chance("terms that are left out", 0.25) {
+            true => guarded(self.any(["(j + k) % 5 != 1", "i + k > 3", "k != 2", "i + j > k"]), &body, "continue"),
+            false => body,
+        };
         let body = loops.lines().fold(body, |body, _| indented(&body));
         let epilogue =
             "$(t + at;t + at;max(t, T(0)) * w[0] + at;t * cuda.threadIdx.y + cuda.blockIdx.x + cuda.gridDim.y)";
-        let inner = format!(
-            "$(t = T(0);t = {cell};t = T(i - j);{cell} = 1\nt = T(0))\nat = -1\n{loops}\n{body}\n{cell} $(=;+=) {epilogue}"
-        );
+        let turned = format!("t, at = turned[j, i] * $(T(2);w[0];{cell}), 1");
+        let turned = self.chance("a transpose", 0.12).then_some(turned);
+        let extra = turned.is_some().then(|| self.array("turned", dtype, &[n, m], Values::Tame));
+        let sum = format!("$(t = T(0);t = {cell};t = T(i - j);{cell} = 1\nt = T(0))\nat = -1\n{loops}\n{body}");
+        let (text, grid, block) = self.over_cells([m, n], batch, [&turned.unwrap_or(sum), &format!("{cell} $(=;+=) {epilogue}")]);
+        (text, ([a, b, w, out].into_iter().chain(extra).collect(), grid, block))
+    }
+
+    /// A kernel that works out the `sum` for each `i` and `j`, and mostly goes on to `store` it; with its grid and block.
+    fn over_cells(&mut self, [m, n]: [u64; 2], batch: Option<u64>, [sum, store]: [&str; 2]) -> (String, [u32; 3], [u32; 3]) {
         let more = self.any(["", "", " and j <= i", " and (i + j) % 3 > 0"]);
-        let inside = format!("i < out.shape[-2] and j < out.shape[-1]{more}");
+        let (inside, lines) = (format!("i < out.shape[-2] and j < out.shape[-1]{more}"), format!("{sum}\n{store}"));
         let (names, extents) = self.any([("j, i", [n, m]), ("i, j", [m, n])]);
-        let place = batch.map_or(format!("{names} = cuda.grid(2)"), |_| format!("{names}, z = cuda.grid(3)"));
         let [width, height] = self.any([[32, 8], [16, 16], [10, 3], [1, 64]]);
+        let each_j = |lines: &str| format!("for j in range(out.shape[-1]):\n{}", indented(&guarded(&inside, lines, "continue")));
+        let (text, extents, block) = match () {
+            _ if self.chance("one index for two axes", 0.15) => {
+                let place = "$(i, j = divmod(cell, out.shape[-1]);j = cell // out.shape[-2]\ni = cell - j * out.shape[-2])";
+                let text = format!("cell = cuda.grid(1)\n{place}\n{}", guarded(&inside, &lines, "return"));
+                (text, [m * n, 1], [width * height, 1])
+            }
+            _ if self.chance("grid-stride loops", 0.12) => {
+                let each = |name, axis| format!("for {name} in range(first_{name}, out.shape[{axis}], step_{name}):\n");
+                let loops = each("i", -2) + &indented(&(each("j", -1) + &indented(&lines)));
+                ("first_j, first_i = cuda.grid(2)\nstep_j, step_i = cuda.gridsize(2)\n".to_owned() + &loops, [n / 2, m / 3], [width, height])
+            }
+            _ if self.chance("a thread for each row", 0.1) => (format!("i = cuda.grid(1)\n{}", each_j(&lines)), [m, 1], [width, 1]),
+            _ if self.chance("a search along a row", 0.15) => {
+                let search = each_j(&format!("{sum}\n$(if t > best:\n    best, where = t, j;best = T(best // 2) + t;where += at + j)"));
+                let store = format!("j = 0\nt, at = best, where\n{}", guarded("i < out.shape[-2]", store, "return"));
+                (format!("i = cuda.grid(1)\nbest, where = T(0), -1\n{search}\n{store}"), [m, 1], [width, 1])
+            }
+            _ => (format!("{names} = cuda.grid(2)\n{}", guarded(&inside, &lines, "return")), extents, [width, height]),
+        };
         // A grid may also be too small for the arrays.
-        let mut blocks = |extent: u64, size: u32| ((extent as u32).div_ceil(size) - self.any([0, 0, 0, 1])).max(1);
-        let grid = [blocks(extents[0], width), blocks(extents[1], height), batch.unwrap_or(1) as u32];
-        (format!("{place}\n{}", guarded(&inside, &inner)), (vec![a, b, w, out], grid, [width, height, 1]))
+        let grid = [0, 1].map(|axis| ((extents[axis] as u32).div_ceil(block[axis]) - self.any([0, 0, 0, 1])).max(1));
+        let text = batch.map_or("", |_| "z = cuda.blockIdx.z\n").to_owned() + &text;
+        (text, [grid[0], grid[1], batch.unwrap_or(1) as u32], [block[0], block[1], 1])
     }
 
     fn row_loops(&mut self, dtype: &'static str) -> (String, Nest) {
@@ -105,7 +134,7 @@ impl Generator {
                 true => format!("t += v\n$(out[{at}] = t;if t > 30:\n    break)"),
                 false => format!(
                     "$(t += v;t += v * w[k];t = max(t, v);u += {scale};u = T(u // 2) + v\nt += u;\
-                    if v > u:\n    u, at = v, k;out[{at}] = (v - t) * w[k] + u;out[{at}] += v + at)"
+                    if v > u:\n    u, at = v, k;if v > 0:\n    t, at = min(t, -v), at + 1;out[{at}] = v - u\nt += v;out[{at}] = (v - t) * w[k] + u;out[{at}] += v + at)"
                 ),
             };
             let body = indented(&format!("v = a[{at}]\n{step}"));
@@ -122,7 +151,7 @@ impl Generator {
             out = Parameter { name: "out", host: Some(("a", shift)), ..a.clone() };
         }
         let block = self.any([32, 256, 7]);
-        let text = format!("i = cuda.grid(1)\n{}", guarded("i < totals.size", &inner));
+        let text = format!("i = cuda.grid(1)\n{}", guarded("i < totals.size", &inner, "return"));
         (text, (vec![a, w, out, totals], [(m as u32).div_ceil(block), 1, 1], [block, 1, 1]))
     }
 
@@ -131,11 +160,11 @@ impl Generator {
         let (n, dtype) = (self.any([1, 300, 1000, 2053]), self.any([dtype, "int64", "uint32"]));
         let own: &[&str] = if dtype.starts_with("float") { &["sub"] } else { &["and_", "or_", "xor"] };
         // Atomics of different kinds do not commute, so each place has one.
-        let places = ["cells, 0", "cells, -1", "bins, ($(v % 5, i % 7;1, v % 7 - 7))"]
+        let places = ["cells, 0", "cells, -1", "bins, ($(v % 5, i % 7;1, v % 7 - 7))", "many, row * 99"]
             .map(|place| (self.any([&["add", "add", "max", "min"], own].concat()), place));
         let mut inner = "v = x[i]".to_owned();
         for _ in 0..self.any([1, 2, 3]) {
-            let (kind, place) = self.any([0, 1, 2, 2].map(|at| places[at]));
+            let (kind, place) = self.any([0, 1, 2, 2, 3].map(|at| places[at]));
             inner += &format!(
                 "\n$(;;if v > $(3;99):\n    ;for _ in range(v % 3):\n    ;\
                 r = v\nwhile r > 4:\n    r -= 3\n    if r == 9:\n        break\n    )\
@@ -149,10 +178,10 @@ impl Generator {
                 let step = "cuda.gridsize(2)[0] * cuda.gridsize(2)[1]";
                 ([3, 2, 1], format!("for i in range(i, x.size, {step}):\n{}", indented(&inner)))
             }
-            false => ([(n as u32).div_ceil(3 * width * height), 3, 1], guarded("i < x.size", &inner)),
+            false => ([(n as u32).div_ceil(3 * width * height), 3, 1], guarded("i < x.size", &inner, "return")),
         };
         let arrays =
-            [("cells", dtype, &[3][..]), ("bins", dtype, &[5, 7]), ("x", "int32", &[n]), ("seen", "int32", &[n])];
+            [("cells", dtype, &[3][..]), ("bins", dtype, &[5, 7]), ("many", dtype, &[10_300]), ("x", "int32", &[n]), ("seen", "int32", &[n])];
         let parameters = arrays.map(|(name, dtype, shape)| self.array(name, dtype, shape, Values::Counts)).into();
         let text = format!("j, row = cuda.grid(2)\ni = row * cuda.gridsize(2)[0] + j\n{lines}");
         (text, (parameters, grid, [width, height, 1]))

@@ -133,9 +133,9 @@ impl Launch {
         self.spans.extend(variables().map(|variable| (variable, Span::whole(OUTER))));
         let outer =
             outer.map(|nest| Digit { span: Span::whole(OUTER), extent: nest.count(), value: variables().next_back() });
-        let loads: Vec<Vec<Span>> = accesses(module, op).into_iter().map(|it| self.spans_behind(module, it)).collect();
-        let spans = (0..3).flat_map(|axis| cut_up(axis, loads.iter().flatten()));
-        let digits: Vec<Digit> = spans.map(|span| self.digit(module, affine, function, span)).collect();
+        let loads = accesses(module, op);
+        let digits = self.digits_behind(module, affine, function, &loads);
+        let loads: Vec<Vec<Span>> = loads.into_iter().map(|load| self.spans_behind(module, load)).collect();
         let users = |digit: &Digit| -> Vec<bool> {
             let overlaps = |span: &Span| span.holds(digit.span) || digit.span.holds(*span);
             loads.iter().map(|spans| digit.extent > 1 && spans.iter().any(overlaps)).collect()
@@ -158,10 +158,20 @@ impl Launch {
         let rank = |digit: &Digit| (stride(digit).filter(|_| is_known), digit.span.axis, digit.span.start);
         pair.iter_mut().for_each(|group| group.sort_by_key(rank));
         pair.sort_by_key(|group| (group[0].span.axis == OUTER, rank(&group[0])));
-        let rest = digits.iter().filter(|digit| pair.iter().flatten().all(|taken| taken.span != digit.span));
-        let (rest, [x, y]) = (rest.copied().collect(), pair);
-        self.set_axes([x, y, rest]);
+        self.set_tile_axes(pair, &digits);
         Ok(())
+    }
+
+    /// Cuts the launch's axes up as the indices of these accesses do.
+    pub(super) fn digits_behind(&self, module: &Module, affine: &Affine, function: Op, accesses: &[Op]) -> Vec<Digit> {
+        let used: Vec<Span> = accesses.iter().flat_map(|&op| self.spans_behind(module, op)).collect();
+        (0..3).flat_map(|axis| cut_up(axis, &used)).map(|span| self.digit(module, affine, function, span)).collect()
+    }
+
+    /// The others among `all` digits tell tiles apart.
+    pub(super) fn set_tile_axes(&mut self, [x, y]: [Vec<Digit>; 2], all: &[Digit]) {
+        let rest = all.iter().filter(|digit| x.iter().chain(&y).all(|taken| taken.span != digit.span)).copied().collect();
+        self.set_axes([x, y, rest]);
     }
 
     fn set_axes(&mut self, axes: [Vec<Digit>; 3]) {
@@ -249,8 +259,8 @@ impl Launch {
 }
 
 /// The digits of an axis that each of these spans is made of. If there are none such, it stays whole.
-fn cut_up<'a>(axis: usize, spans: impl Iterator<Item = &'a Span>) -> Vec<Span> {
-    let inner = spans.filter(|span| span.axis == axis).flat_map(|span| [span.start, span.end]);
+fn cut_up(axis: usize, spans: &[Span]) -> Vec<Span> {
+    let inner = spans.iter().filter(|span| span.axis == axis).flat_map(|span| [span.start, span.end]);
     let mut cuts: Vec<i64> = inner.chain([1, OPEN]).collect();
     cuts.sort_unstable();
     cuts.dedup();

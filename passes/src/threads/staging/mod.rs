@@ -19,24 +19,29 @@ mod shapes;
 mod split;
 mod tile;
 mod tiles;
+mod transpose;
 
 use keelback_dialects::scf;
 use keelback_ir::{Module, Op, Result, Rewriter};
 pub use rows::StageRows;
 pub use tiles::TileThreads;
+pub use transpose::StageTransposes;
 
-use super::{Planner, rearrange};
+use super::{Planner, Subject, rearrange};
 use crate::Context;
 
-/// Plans and stages the loops of each hot kernel.
+fn is_loop(module: &Module, op: Op) -> bool {
+    module.is(op, &scf::FOR)
+}
+
+/// As [`rearrange`], for a change that does loads ahead.
 fn stage<Plan>(
     ir: &mut Rewriter,
     (module, cx): (Op, &mut Context),
-    [name, unchanged]: [&str; 2],
+    subject: (Subject, &str, &str),
     plan: Planner<Plan>,
     apply: fn(&Plan, &mut Rewriter, Op) -> String,
 ) -> Result<()> {
-    let is_loop = |module: &Module, op| module.is(op, &scf::FOR);
     let apply = |ir: &mut Rewriter, function, plan: &Plan| apply(plan, ir, function);
-    rearrange(ir, module, cx, (is_loop, name, unchanged), plan, &apply, Some(clamp::clamp_runs_together))
+    rearrange(ir, module, cx, subject, plan, &apply, Some(clamp::clamp_runs_together))
 }

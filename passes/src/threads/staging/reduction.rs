@@ -65,6 +65,8 @@ pub(super) struct Search<'a> {
     /// The nest whose iterations are a tile's y.
     outer: Option<&'a Nest>,
     pub found: Vec<Result<Reduction, (Op, Declined)>>,
+    /// The loads outside loops that can be done ahead, and that most threads come to.
+    pub dense_loads: Vec<Op>,
 }
 
 impl<'a> Search<'a> {
@@ -78,7 +80,7 @@ impl<'a> Search<'a> {
     ) -> Search<'a> {
         let (affine, strides) = (cx.analysis(module, function), cx.analysis(module, function));
         let replayable = Replayable::new(module, function, launch, axes, cx);
-        let mut search = Search { replayable, launch, affine, strides, has_rows: axes == 1, outer, found: vec![] };
+        let mut search = Search { replayable, launch, affine, strides, has_rows: axes == 1, outer, found: vec![], dense_loads: vec![] };
         search.block(module, scf::body(module, function), true);
         search
     }
@@ -103,6 +105,8 @@ impl<'a> Search<'a> {
                 self.found.push(found.map_err(|why| (op, why)));
             }
             self.replayable.add(module, op);
+            let is_known = module.is(op, &kern::LOAD) && self.replayable.of(module.results(op)).is_some();
+            self.dense_loads.extend((is_dense && is_known).then_some(op));
         }
     }
 

@@ -8,7 +8,7 @@ use super::pipeline::{Layout, Pipeline};
 use super::reduction::{Reduction, Search};
 use super::replay::{Known, Replay};
 use super::split::{Split, Team};
-use super::stage;
+use super::{is_loop, stage};
 use super::tile::Tile;
 use crate::threads::build::{
     MOST_SHARED, SharedMemory, WIDEST, barrier, compare, divide, load, original_ops, read, store, when, with_constant,
@@ -46,7 +46,7 @@ struct Plan {
 
 impl Pass for StageRows {
     fn run(&self, ir: &mut Rewriter, module: Op, cx: &mut Context) -> Result<()> {
-        stage(ir, (module, cx), ["stage-rows", "threads get no helpers"], &plan, Plan::apply)
+        stage(ir, (module, cx), (is_loop, "stage-rows", "threads get no helpers"), &plan, Plan::apply)
     }
 }
 

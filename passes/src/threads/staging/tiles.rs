@@ -10,7 +10,7 @@ use super::reduction::{Reduction, Search};
 use super::replay::{Known, Replay};
 use super::results::Results;
 use super::shapes::{Shape, UNTILED_TIME};
-use super::stage;
+use super::{is_loop, stage};
 use super::tile::Tile;
 use crate::threads::build::{SharedMemory, compare, int, original_ops, read, repeat_rolled, runs, when};
 use crate::threads::is_forced;
@@ -45,7 +45,7 @@ struct Plan {
 
 impl Pass for TileThreads {
     fn run(&self, ir: &mut Rewriter, module: Op, cx: &mut Context) -> Result<()> {
-        stage(ir, (module, cx), ["tile-threads", "threads are not tiled"], &plan, Plan::apply)
+        stage(ir, (module, cx), (is_loop, "tile-threads", "threads are not tiled"), &plan, Plan::apply)
     }
 }
 
