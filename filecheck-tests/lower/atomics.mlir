@@ -17,8 +17,9 @@ func.func @integers(%a: !kern.array<uint32[::1]>, %i: i64, %x: i32) -> i32 {
 // CHECK-LABEL: @floats
 // CHECK:      %[[MINUS:.*]] = arith.negf %x
 // CHECK-NEXT: "llvm.atomicrmw"(%{{.*}}, %[[MINUS]]) <{bin_op = 11
-// CHECK:      call @keelback_atomic_nanmin_f32
-// CHECK:      func.func private @keelback_atomic_nanmin_f32
+// CHECK:      call @keelback_reduce_nanmin_f32
+// CHECK:      func.func private @keelback_reduce_nanmin_f32
+// CHECK:      syncscope = "block"
 // CHECK:      arith.cmpf ogt
 // CHECK:      arith.cmpf uno
 // CHECK:      llvm.cmpxchg

@@ -47,7 +47,10 @@ fn update(ir: &mut Rewriter, op: Op, address: Value, value: Value, ordering: i64
     let kind = ir.str_attr(op, "kind").unwrap_or_default().to_owned();
     let is_unsigned = kern::array_of(ir, op).dtype.as_scalar().is_some_and(|scalar| scalar.is_unsigned());
     let (operation, value) = match (kind.trim_start_matches("nan"), ir.ty(value).is_float()) {
-        ("max" | "min", true) => return float_extremum(ir, &kind, address, value, ordering),
+        ("max" | "min", true) => {
+            let is_unused = ordering == MONOTONIC && !ir.is_used(ir.result(op));
+            return float_extremum(ir, (&kind, is_unused), address, value, ordering);
+        }
         ("add", true) => ("fadd", value),
         // GPUs have an instruction for adding only.
         ("sub", true) => ("fadd", ir.create(&arith::NEGF, [value])),
@@ -83,13 +86,16 @@ pub(super) fn float_replaces(ir: &mut Rewriter, kind: &str, old: Value, value: V
     ir.create(&arith::ORI, [is_beyond, is_nan])
 }
 
-fn float_extremum(ir: &mut Rewriter, kind: &str, address: Value, value: Value, ordering: i64) -> Value {
+/// If the old value `is_unused`, the first look at it may come from the multiprocessor's cache. One that is out of date
+/// only costs a swap that fails.
+fn float_extremum(ir: &mut Rewriter, (kind, is_unused): (&str, bool), address: Value, value: Value, ordering: i64) -> Value {
     let ty = ir.ty(value);
     let bits_type = Type::Int(8 * size_of(ty) as u32);
     let body = |ir: &mut Rewriter, parameters: &[Value]| {
         let (address, value) = (parameters[0], parameters[1]);
         let (done, swap, test) = (ir.new_block(&[]), ir.new_block(&[]), ir.new_block(&[bits_type]));
         let first = atomic_load(ir, address, bits_type);
+        ir.producer(first).filter(|_| is_unused).into_iter().for_each(|load| ir.set_attr(load, "syncscope", "block"));
         cf::br(ir, test, &[first]);
 
         let old_bits = ir.arguments(test)[0];
@@ -102,5 +108,5 @@ fn float_extremum(ir: &mut Rewriter, kind: &str, address: Value, value: Value, o
         cf::cond_br(ir, swapped, (done, &[]), (test, &[seen]));
         func::ret(ir.at_end(done), &[old]);
     };
-    ir.call_helper(&format!("atomic_{kind}_{ty}"), &[address, value], &[ty], body)[0]
+    ir.call_helper(&format!("{}_{kind}_{ty}", if is_unused { "reduce" } else { "atomic" }), &[address, value], &[ty], body)[0]
 }

@@ -1,6 +1,6 @@
 use keelback_dialects::arith::{self, ADDI, ANDI, DIVSI, DIVUI, EXTUI, MULI, ORI, REMUI, SHRSI, SUBI, XORI};
-use keelback_dialects::kern;
-use keelback_ir::{Op, Result, Rewriter, Value};
+use keelback_dialects::{Target, kern};
+use keelback_ir::{Op, Result, Rewriter, Type, Value};
 
 use super::build::Build;
 use crate::{Context, Pass};
@@ -12,8 +12,11 @@ crate::pass! {
 }
 
 impl Pass for LowerIntegers {
-    fn run(&self, ir: &mut Rewriter, root: Op, _: &mut Context) -> Result<()> {
+    fn run(&self, ir: &mut Rewriter, root: Op, cx: &mut Context) -> Result<()> {
         ir.walk(root).into_iter().for_each(|op| _ = lower(ir, op));
+        if cx.target().inherits(Target::CUDA) {
+            ir.find_all(root, &SUBI).into_iter().for_each(|op| _ = absolute_difference(ir, op));
+        }
         Ok(())
     }
 }
@@ -29,6 +32,17 @@ pub(super) fn lower(ir: &mut Rewriter, op: Op) -> Option<Value> {
     let value = lower(ir.at(op), op);
     ir.replace_op(op, [value]);
     Some(value)
+}
+
+/// LLVM would keep all three ops of `max(a, b) - min(a, b)`, for which a GPU has one instruction.
+fn absolute_difference(ir: &mut Rewriter, op: Op) -> Option<()> {
+    let [most, least] = ir.first_operands(op);
+    let [a, b] = ir.first_operands(ir.produced_by(most, &arith::MAXSI).filter(|_| ir.ty(most) == Type::I32)?);
+    ir.produced_by(least, &arith::MINSI).filter(|&least| ir.operands(least) == [a, b])?;
+    let zero = ir.at(op).i32(0);
+    let difference = ir.intrinsic_value("llvm.nvvm.sad.i", &[a, b, zero], Type::I32);
+    ir.replace_op(op, [difference]);
+    Some(())
 }
 
 fn wrap(ir: &mut Rewriter, op: Op) -> Value {

@@ -12,7 +12,7 @@ use crate::Error;
 const UNCHANGED: &[&str] = &[
     "assume", "bitreverse.", "bswap.", "ceil.", "copysign.", "ctlz.", "ctpop.", "cttz.", "expect.i", "fabs.", "floor.",
     "fma.", "maxnum.", "minnum.", "sqrt.", "trap", "trunc.", "nvvm.bar.warp.sync", "nvvm.d2", "nvvm.f2", "nvvm.membar.",
-    "nvvm.read.ptx.sreg.", "nvvm.shfl.sync.", "nvvm.vote.",
+    "nvvm.read.ptx.sreg.", "nvvm.sad.", "nvvm.shfl.sync.", "nvvm.vote.",
 ];
 
 impl Printer<'_> {
