@@ -88,7 +88,13 @@ pub(super) fn float_replaces(ir: &mut Rewriter, kind: &str, old: Value, value: V
 
 /// If the old value `is_unused`, the first look at it may come from the multiprocessor's cache. One that is out of date
 /// only costs a swap that fails.
-fn float_extremum(ir: &mut Rewriter, (kind, is_unused): (&str, bool), address: Value, value: Value, ordering: i64) -> Value {
+fn float_extremum(
+    ir: &mut Rewriter,
+    (kind, is_unused): (&str, bool),
+    address: Value,
+    value: Value,
+    ordering: i64,
+) -> Value {
     let ty = ir.ty(value);
     let bits_type = Type::Int(8 * size_of(ty) as u32);
     let body = |ir: &mut Rewriter, parameters: &[Value]| {
@@ -108,5 +114,10 @@ fn float_extremum(ir: &mut Rewriter, (kind, is_unused): (&str, bool), address: V
         cf::cond_br(ir, swapped, (done, &[]), (test, &[seen]));
         func::ret(ir.at_end(done), &[old]);
     };
-    ir.call_helper(&format!("{}_{kind}_{ty}", if is_unused { "reduce" } else { "atomic" }), &[address, value], &[ty], body)[0]
+    ir.call_helper(
+        &format!("{}_{kind}_{ty}", if is_unused { "reduce" } else { "atomic" }),
+        &[address, value],
+        &[ty],
+        body,
+    )[0]
 }

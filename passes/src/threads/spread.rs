@@ -110,7 +110,7 @@ impl Plan {
                 lower.terms.iter().any(|it| affine.atom(it.0) == Atom::Coordinate(coordinate) && it.1 == factor)
             };
             step > 1
- && step == self.block[axis] * self.grid[axis]
+                && step == self.block[axis] * self.grid[axis]
                 && (lower.constant, lower.terms.len()) == (0, terms.clone().count())
                 && terms.all(|(coordinate, factor, _)| has(coordinate, factor))
         };

@@ -87,31 +87,47 @@ impl Generator {
         let turned = self.chance("a transpose", 0.12).then_some(turned);
         let extra = turned.is_some().then(|| self.array("turned", dtype, &[n, m], Values::Tame));
         let sum = format!("$(t = T(0);t = {cell};t = T(i - j);{cell} = 1\nt = T(0))\nat = -1\n{loops}\n{body}");
-        let (text, grid, block) = self.over_cells([m, n], batch, [&turned.unwrap_or(sum), &format!("{cell} $(=;+=) {epilogue}")]);
+        let (text, grid, block) =
+            self.over_cells([m, n], batch, [&turned.unwrap_or(sum), &format!("{cell} $(=;+=) {epilogue}")]);
         (text, ([a, b, w, out].into_iter().chain(extra).collect(), grid, block))
     }
 
     /// A kernel that works out the `sum` for each `i` and `j`, and mostly goes on to `store` it; with its grid and block.
-    fn over_cells(&mut self, [m, n]: [u64; 2], batch: Option<u64>, [sum, store]: [&str; 2]) -> (String, [u32; 3], [u32; 3]) {
+    fn over_cells(
+        &mut self,
+        [m, n]: [u64; 2],
+        batch: Option<u64>,
+        [sum, store]: [&str; 2],
+    ) -> (String, [u32; 3], [u32; 3]) {
         let more = self.any(["", "", " and j <= i", " and (i + j) % 3 > 0"]);
         let (inside, lines) = (format!("i < out.shape[-2] and j < out.shape[-1]{more}"), format!("{sum}\n{store}"));
         let (names, extents) = self.any([("j, i", [n, m]), ("i, j", [m, n])]);
         let [width, height] = self.any([[32, 8], [16, 16], [10, 3], [1, 64]]);
-        let each_j = |lines: &str| format!("for j in range(out.shape[-1]):\n{}", indented(&guarded(&inside, lines, "continue")));
+        let each_j =
+            |lines: &str| format!("for j in range(out.shape[-1]):\n{}", indented(&guarded(&inside, lines, "continue")));
         let (text, extents, block) = match () {
             _ if self.chance("one index for two axes", 0.15) => {
-                let place = "$(i, j = divmod(cell, out.shape[-1]);j = cell // out.shape[-2]\ni = cell - j * out.shape[-2])";
+                let place =
+                    "$(i, j = divmod(cell, out.shape[-1]);j = cell // out.shape[-2]\ni = cell - j * out.shape[-2])";
                 let text = format!("cell = cuda.grid(1)\n{place}\n{}", guarded(&inside, &lines, "return"));
                 (text, [m * n, 1], [width * height, 1])
             }
             _ if self.chance("grid-stride loops", 0.12) => {
                 let each = |name, axis| format!("for {name} in range(first_{name}, out.shape[{axis}], step_{name}):\n");
                 let loops = each("i", -2) + &indented(&(each("j", -1) + &indented(&lines)));
-                ("first_j, first_i = cuda.grid(2)\nstep_j, step_i = cuda.gridsize(2)\n".to_owned() + &loops, [n / 2, m / 3], [width, height])
+                (
+                    "first_j, first_i = cuda.grid(2)\nstep_j, step_i = cuda.gridsize(2)\n".to_owned() + &loops,
+                    [n / 2, m / 3],
+                    [width, height],
+                )
             }
-            _ if self.chance("a thread for each row", 0.1) => (format!("i = cuda.grid(1)\n{}", each_j(&lines)), [m, 1], [width, 1]),
+            _ if self.chance("a thread for each row", 0.1) => {
+                (format!("i = cuda.grid(1)\n{}", each_j(&lines)), [m, 1], [width, 1])
+            }
             _ if self.chance("a search along a row", 0.15) => {
-                let search = each_j(&format!("{sum}\n$(if t > best:\n    best, where = t, j;best = T(best // 2) + t;where += at + j)"));
+                let search = each_j(&format!(
+                    "{sum}\n$(if t > best:\n    best, where = t, j;best = T(best // 2) + t;where += at + j)"
+                ));
                 let store = format!("j = 0\nt, at = best, where\n{}", guarded("i < out.shape[-2]", store, "return"));
                 (format!("i = cuda.grid(1)\nbest, where = T(0), -1\n{search}\n{store}"), [m, 1], [width, 1])
             }
@@ -180,8 +196,13 @@ impl Generator {
             }
             false => ([(n as u32).div_ceil(3 * width * height), 3, 1], guarded("i < x.size", &inner, "return")),
         };
-        let arrays =
-            [("cells", dtype, &[3][..]), ("bins", dtype, &[5, 7]), ("many", dtype, &[10_300]), ("x", "int32", &[n]), ("seen", "int32", &[n])];
+        let arrays = [
+            ("cells", dtype, &[3][..]),
+            ("bins", dtype, &[5, 7]),
+            ("many", dtype, &[10_300]),
+            ("x", "int32", &[n]),
+            ("seen", "int32", &[n]),
+        ];
         let parameters = arrays.map(|(name, dtype, shape)| self.array(name, dtype, shape, Values::Counts)).into();
         let text = format!("j, row = cuda.grid(2)\ni = row * cuda.gridsize(2)[0] + j\n{lines}");
         (text, (parameters, grid, [width, height, 1]))

@@ -117,7 +117,8 @@ pub(super) fn plan(module: &Module, function: Op, block: [i64; 3], cx: &mut Cont
             stride.abs() * (block[axis] * FEWEST_STEADY_BLOCKS) as f64 <= (group.scalar.bits() / 8).into()
         };
         let stays_in = |around| strides.of_access(module, group.ops[0], Along::Loop(around)).is_within(0);
-        block[axis] > 1 && module.loops_around(group.ops[0]).all(stays_in)
+        block[axis] > 1
+            && module.loops_around(group.ops[0]).all(stays_in)
             && (grid[axis].min(most_merged) >= FEWEST_STEADY_BLOCKS || is_forced(&facts))
             && stride.is_some_and(stays)
     };

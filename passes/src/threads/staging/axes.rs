@@ -170,7 +170,8 @@ impl Launch {
 
     /// The others among `all` digits tell tiles apart.
     pub(super) fn set_tile_axes(&mut self, [x, y]: [Vec<Digit>; 2], all: &[Digit]) {
-        let rest = all.iter().filter(|digit| x.iter().chain(&y).all(|taken| taken.span != digit.span)).copied().collect();
+        let rest =
+            all.iter().filter(|digit| x.iter().chain(&y).all(|taken| taken.span != digit.span)).copied().collect();
         self.set_axes([x, y, rest]);
     }
 

@@ -80,7 +80,16 @@ impl<'a> Search<'a> {
     ) -> Search<'a> {
         let (affine, strides) = (cx.analysis(module, function), cx.analysis(module, function));
         let replayable = Replayable::new(module, function, launch, axes, cx);
-        let mut search = Search { replayable, launch, affine, strides, has_rows: axes == 1, outer, found: vec![], dense_loads: vec![] };
+        let mut search = Search {
+            replayable,
+            launch,
+            affine,
+            strides,
+            has_rows: axes == 1,
+            outer,
+            found: vec![],
+            dense_loads: vec![],
+        };
         search.block(module, scf::body(module, function), true);
         search
     }

@@ -8,8 +8,8 @@ use super::pipeline::{Layout, Pipeline};
 use super::reduction::{Reduction, Search};
 use super::replay::{Known, Replay};
 use super::split::{Split, Team};
-use super::{is_loop, stage};
 use super::tile::Tile;
+use super::{is_loop, stage};
 use crate::threads::build::{
     MOST_SHARED, SharedMemory, WIDEST, barrier, compare, divide, load, original_ops, read, store, when, with_constant,
 };

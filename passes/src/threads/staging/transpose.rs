@@ -50,7 +50,9 @@ fn plan(module: &Module, function: Op, block: [i64; 3], cx: &mut Context) -> Res
     let stride = |op, digit: &Digit| Some(movement(module, &affine, op, digit.value?)?.0.unsigned_abs());
     let along = |op: Op| {
         let is_long = |digit: &Digit| digit.extent >= SHORTEST || is_forced(&launch.facts);
-        digits.iter().position(|digit| is_long(digit) && stride(op, digit) == Some(kern::array_of(module, op).item_size()))
+        digits
+            .iter()
+            .position(|digit| is_long(digit) && stride(op, digit) == Some(kern::array_of(module, op).item_size()))
     };
     let (loads, stores): (Vec<Op>, Vec<Op>) = all.into_iter().partition(|&op| module.is(op, &kern::LOAD));
     let x = stores.first().and_then(|&first| along(first)).filter(|&x| stores.iter().all(|&op| along(op) == Some(x)));
@@ -63,9 +65,12 @@ fn plan(module: &Module, function: Op, block: [i64; 3], cx: &mut Context) -> Res
     let search = Search::run(module, function, &launch, (2, None), cx);
     let size = |&op: &Op| bytes_of(module.ty(module.result(op))).filter(|_| search.dense_loads.contains(&op));
     let bytes: i64 = loads.iter().map(size).sum::<Option<i64>>().ok_or("such a load cannot be done ahead")?;
-    let sides = [64, 32].into_iter().filter(|&side| side * (side + 1) * bytes <= MOST_SHARED / 2 && launch.blocks([side; 2]).is_some());
+    let sides = [64, 32]
+        .into_iter()
+        .filter(|&side| side * (side + 1) * bytes <= MOST_SHARED / 2 && launch.blocks([side; 2]).is_some());
     let usual = sides.clone().find(|&side| side == 32 || digits[x].extent.min(digits[y].extent) >= 4 * side);
-    let side = cx.choose_or_decline((module, function), "transpose", usual.ok_or("there are too many such loads")?, sides)?;
+    let side =
+        cx.choose_or_decline((module, function), "transpose", usual.ok_or("there are too many such loads")?, sides)?;
     let known = search.replayable.known;
     Ok(Plan { launch, known, loads, side })
 }
