@@ -63,7 +63,7 @@ keelback_ir::dialect! {
     /// Declares a variable, which starts unset.
     VAR "var" () => |op| op.attrs(NAME).results(Results::Fixed(&[CELL])).is(Traits::ALLOCATES).syntax("$name");
     /// Reads a variable.
-    LOAD "load" (cell: A_CELL) => |op| op.results(GIVES_OBJECT).is(Traits::READS).syntax("$cell");
+    LOAD "load" (cell: A_CELL) => |op| op.names_result("{0}").results(GIVES_OBJECT).is(Traits::READS).syntax("$cell");
     /// Writes a variable.
     STORE "store" (cell: A_CELL, value: AN_OBJECT) => |op| op.syntax("$cell = $value");
     /// Tells debuggers that a variable now holds this value. The attributes are those of `kern.mark`.

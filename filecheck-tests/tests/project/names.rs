@@ -78,6 +78,50 @@ fn a_live_statement_changes_few_other_lines() {
     }
 }
 
+/// The line with `%` and `^` for the names of its values and blocks.
+fn nameless(line: &str) -> String {
+    let mut is_in_name = false;
+    let keep = |&letter: &char| {
+        let goes_on = is_in_name && (letter.is_ascii_alphanumeric() || "_.".contains(letter));
+        is_in_name = goes_on || "%^".contains(letter);
+        !goes_on
+    };
+    line.chars().filter(keep).collect()
+}
+
+/// A statement that stores may keep a load from being hoisted, and then the code itself changes. Names add little to that.
+#[test]
+fn a_live_statement_anywhere_renames_little() {
+    let lost = |old: &str, new: &str, key: fn(&str) -> String| {
+        let mut kept: Vec<String> = new.lines().map(key).collect();
+        let mut take = |line| kept.iter().position(|it| *it == line).map(|at| kept.swap_remove(at));
+        old.lines().filter(|line| take(key(line)).is_none()).count()
+    };
+    let mut noisy = vec![];
+    for (name, element) in EXAMPLES {
+        let (source, own) = (source(name), element.replacen('0', "cuda.grid(1)", 1));
+        let (plain, lines) = (texts(&source, None), Vec::from_iter(source.lines()));
+        let first = 1 + lines.iter().position(|line| line.starts_with(&format!("def {name}("))).unwrap();
+        let last = lines.len() - 1;
+        for (at, statement) in [
+            (first, format!("{own} += 1")),
+            (first.midpoint(last), format!("{element} += 1")),
+            (last + 1, format!("if {element} > 1: {element} += 2")),
+        ] {
+            let indent = " ".repeat(lines[at.min(last)].chars().take_while(|&it| it == ' ').count());
+            let edited = format!("{}\n{indent}{statement}\n{}\n", lines[..at].join("\n"), lines[at..].join("\n"));
+            for (old, new) in plain.iter().zip(texts(&edited, None)) {
+                let renamed = lost(old, &new, str::to_owned) - lost(old, &new, nameless);
+                // Three lines change where the statement makes one value of two equal ones.
+                if renamed > 3 && renamed * 20 >= old.lines().count() {
+                    noisy.push(format!("{name}: `{statement}` renames in {renamed} of {} lines", old.lines().count()));
+                }
+            }
+        }
+    }
+    assert!(noisy.is_empty(), "{noisy:#?}");
+}
+
 /// Checks that an op which a pass has left in place is named as it was.
 #[derive(Default)]
 struct NameWatch(Vec<(Op, Vec<Named>)>);

@@ -13,6 +13,8 @@ const LONGEST: usize = 26;
 const REACH: u32 = 5;
 /// How many of an op's operands count, which with [`REACH`] bounds the work for one name.
 const MOST_OPERANDS: usize = 3;
+/// A block with more predecessors is known by its name alone.
+const MOST_WAYS_IN: usize = 16;
 
 pub(super) struct Description {
     pub(super) text: String,
@@ -79,10 +81,11 @@ impl Subject<'_> {
         }
     }
 
-    /// Tells apart equal values in different blocks, and blocks that follow equal conditions.
+    /// Tells apart equal values by their one user or else by their blocks, and blocks that follow equal conditions.
     pub(super) fn placed_fingerprint(&self) -> u64 {
         let module = self.module;
         let place = module.place(self.labelled).map(|block| match self.labelled {
+            Labelled::Value(value) if let [only] = module.uses(value) => op_hash(module, only.op, REACH),
             Labelled::Value(_) => block_hash(module, block, REACH),
             Labelled::Block(_) => module.ops(block).next().map_or(0, |op| op_hash(module, op, REACH)),
         });
@@ -197,7 +200,8 @@ fn phrase(module: &Module, op: Op, reach: u32) -> Option<Description> {
         found.text += literal;
         if let Ok(position) = hole.parse::<usize>() {
             let operand = mention(module, *operands.get(position)?, reach)?;
-            found.text += &operand.text;
+            // What is loaded from the cell of a Python variable is that variable.
+            found.text += operand.text.trim_end_matches(".var");
             found.is_complete &= operand.is_complete;
             said.push(position);
         } else if !hole.is_empty() {
@@ -286,6 +290,9 @@ fn block_hash(module: &Module, block: Block, reach: u32) -> u64 {
             let owner = module.owner(module.region_of(block));
             if module.has(owner, Traits::ISOLATED) { 0 } else { op_hash(module, owner, reach) }
         }
+        None if module.predecessors(block).len() > MOST_WAYS_IN => 0,
+        // The first branch that skips an `if` stays the same, whatever is added to its body.
+        None if let Some(from) = module.predecessors(block).filter(|&it| branch(it).is_some()).min() => way_in(from),
         None if module.predecessors(block).len() > MOST_OPERANDS => 0,
         None => module.predecessors(block).map(way_in).min().unwrap_or(0),
     };

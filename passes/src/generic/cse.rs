@@ -76,7 +76,16 @@ impl Merger {
                 continue;
             }
             let results = SmallVec::<[Value; 4]>::from(ir.results(entry.0));
-            self.replaced += usize::from(ir.attempt("cse", op, |ir| ir.replace(op, results)).is_ok());
+            let merge = |ir: &mut Rewriter| {
+                // A variable keeps its name when an earlier statement happens to compute the same.
+                for (&kept, gone) in results.iter().zip(SmallVec::<[Value; 4]>::from(ir.results(op))) {
+                    if ir.name(kept).is_none() && ir.name(gone).is_some() && !def.has(Traits::CONSTANT) {
+                        ir.inherit_name(kept, gone);
+                    }
+                }
+                ir.replace(op, &results)
+            };
+            self.replaced += usize::from(ir.attempt("cse", op, merge).is_ok());
         }
     }
 }
