@@ -89,6 +89,8 @@ keelback_ir::dialect! {
     EXTRACTVALUE "extractvalue" (container: ANY) => |op| op.attrs(POSITION).results(ONE).is(Traits::PURE);
     /// Orders memory accesses.
     FENCE "fence" () => |op| op.attrs(FENCE_ATTRS);
+    /// Its operand, or one arbitrary number in place of poison.
+    FREEZE "freeze" (arg: ANY) => |op| op.results(Results::Like(0)).is(Traits::PURE).cost(0).syntax("$arg attr-dict : type($arg)");
     /// The address of an element.
     GEP "getelementptr" (base: ANY, indices: ANY.many()) => |op| op.names_result("{0}_address").attrs(GEP_ATTRS).results(ONE).is(Traits::PURE)
         .custom_syntax(parse_gep, print_gep);

@@ -68,7 +68,8 @@ func.func @may_overflow(%a: !kern.array<int64[::1]>, %step: i32) {
 // CHECK-LABEL: @divisions
 func.func @divisions(%i: i64, %w: i64, %size: i64, %any: i64) -> (i64, i64, i64, i64)
     attributes {kern.facts = {arg0 = [0, 999], arg1 = [1, 50], arg2 = [0, 2000], arg3 = [-1, 9]}} {
-  // CHECK: %row = arith.divui %i, %w
+  // Only a constant divisor is sure not to be poison.
+  // CHECK: %row = kern.floordiv unsigned %i, %w
   // CHECK: %by_zero = kern.mod unsigned %i, %size
   // CHECK: %signed = kern.floordiv %any, %w
   // CHECK: return %row, %by_zero, %signed, %i
@@ -78,6 +79,13 @@ func.func @divisions(%i: i64, %w: i64, %size: i64, %any: i64) -> (i64, i64, i64,
   %signed = kern.floordiv %any, %w : i64
   %same = kern.mod %i, %thousand : i64
   return %row, %by_zero, %signed, %same : i64, i64, i64, i64
+}
+
+// CHECK-LABEL: @constant_divisor
+func.func @constant_divisor(%i: i64, %w: i64) -> i64 attributes {kern.facts = {arg0 = [0, 999], arg1 = 50}} {
+  // CHECK: %row = arith.divui %i
+  %row = kern.floordiv %i, %w : i64
+  return %row : i64
 }
 
 // CHECK-LABEL: @exact_facts

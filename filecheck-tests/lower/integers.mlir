@@ -9,12 +9,14 @@ func.func @wrap(%i: i64, %n: i64) -> i64 {
   return %j : i64
 }
 
-// The processor never sees a divisor of zero, or the one quotient that overflows.
+// The processor never sees a divisor of zero, or the one quotient that overflows, even if an operand is poison.
 // CHECK-LABEL: @any_divisor
+// CHECK-NEXT: %[[A:.*]] = llvm.freeze %a
+// CHECK-NEXT: %[[B:.*]] = llvm.freeze %b
 // CHECK:      arith.constant -2147483648 : i32
 // CHECK:      %[[UNDEFINED:.*]] = arith.ori
-// CHECK:      %[[SAFE:.*]] = arith.select %[[UNDEFINED]], %{{.*}}, %b
-// CHECK-NEXT: arith.divsi %a, %[[SAFE]]
+// CHECK:      %[[SAFE:.*]] = arith.select %[[UNDEFINED]], %{{.*}}, %[[B]]
+// CHECK-NEXT: arith.divsi %[[A]], %[[SAFE]]
 // CHECK:      %q = arith.select %[[UNDEFINED]]
 func.func @any_divisor(%a: i32, %b: i32) -> i32 {
   %q = kern.floordiv %a, %b : i32

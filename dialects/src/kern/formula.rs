@@ -14,11 +14,7 @@ pub(super) fn division(module: &Module, op: Op, operands: &[Term], _: Type) -> O
         (false, true) => format!("(bvudiv {a} {b})"),
         (false, false) => format!("(ite {} {zero} {})", quotient_overflows(a, b), rounded_quotient(a, b, true)),
     };
-    // The code tests its operands to choose a safe divisor, and to divide by poison is undefined.
-    let formula = Formula::new(format!("(ite (= {b} {zero}) {zero} {value})")).undefined_if(&b.poison);
-    let tests_dividend =
-        !is_unsigned(module, op) && module.constant_int(module.operand(op, 1)).is_none_or(|it| it <= 0);
-    Some(if tests_dividend { formula.undefined_if(&a.poison) } else { formula })
+    Some(Formula::new(format!("(ite (= {b} {zero}) {zero} {value})")))
 }
 
 pub(super) fn wrap(_: &Module, _: Op, operands: &[Term], _: Type) -> Option<Formula> {

@@ -1,5 +1,5 @@
 use keelback_dialects::arith::{self, ADDI, ANDI, DIVSI, DIVUI, EXTUI, MULI, ORI, REMUI, SHRSI, SUBI, XORI};
-use keelback_dialects::{Target, kern};
+use keelback_dialects::{Target, kern, llvm};
 use keelback_ir::{Op, Result, Rewriter, Type, Value};
 
 use super::build::Build;
@@ -80,6 +80,9 @@ fn divide(ir: &mut Rewriter, op: Op) -> Value {
         let product = ir.create(&MULI, [quotient, divisor]);
         return ir.create(&SUBI, [dividend, product]);
     }
+    // The tests and the division must see the same numbers, even where the op has been hoisted and gets poison.
+    let mut frozen = |value| if ir.constant(value).is_some() { value } else { ir.create(&llvm::FREEZE, [value]) };
+    let (dividend, divisor) = (if unsigned { dividend } else { frozen(dividend) }, frozen(divisor));
     let mut undefined = ir.compare("eq", divisor, 0);
     if !unsigned {
         let both = [ir.compare("eq", dividend, -1 << sign_bit), ir.compare("eq", divisor, -1)];

@@ -126,6 +126,10 @@ impl Translator<'_> {
             "kern.fence" => self.act(op, "kb_device_fence()")?,
             // A pause is only a hint, and may be as short as nothing.
             "kern.sleep" => {}
+            "llvm.freeze" => {
+                let same = self.operand(op, 0);
+                self.define(op, same)?;
+            }
             "llvm.extractvalue" => {
                 let second = module.attr(op, "position").is_some_and(|position| position.to_string().contains(": 1"));
                 let field = self.parts(module.operand(op, 0)).swap_remove(second.into());
