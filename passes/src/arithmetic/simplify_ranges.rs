@@ -140,7 +140,9 @@ fn division(module: &Module, op: Op, dividend: Range, divisor: Range) -> Option<
         _ if !dividend.is_natural() || !divisor.is_natural() => None,
         _ if remainder && dividend.most < divisor.least => Some(Change::Operand(0)),
         // The op may have been hoisted to where its divisor is poison, of which a range says nothing.
-        _ if divisor.as_exact().is_some_and(|it| it > 0) => Some(Change::Op(if remainder { &arith::REMUI } else { &arith::DIVUI }, 1)),
+        _ if divisor.as_exact().is_some_and(|it| it > 0) => {
+            Some(Change::Op(if remainder { &arith::REMUI } else { &arith::DIVUI }, 1))
+        }
         _ => (!is_unsigned(module, op)).then_some(Change::Unsigned),
     }
 }
