@@ -8,6 +8,8 @@
 # RUN:   '{hot = 1000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024, arg2.dim0 = 1024, arg2.dim1 = 1024, apart = [0, 1, 2], capability = 90}' 2>&1 | FileCheck %s --check-prefix=SINGLES
 # RUN: keelback compile %s --kernel doubles --emit loops --remarks --facts \
 # RUN:   '{hot = 1000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024, arg2.dim0 = 1024, arg2.dim1 = 1024, apart = [0, 1, 2], capability = 90}' 2>&1 | FileCheck %s --check-prefix=DOUBLES
+# RUN: keelback compile %s --kernel doubles --emit loops --disable-pass fuse-multiply-add --remarks --facts \
+# RUN:   '{hot = 1000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024, arg2.dim0 = 1024, arg2.dim1 = 1024, apart = [0, 1, 2], capability = 90}' 2>&1 | FileCheck %s --check-prefix=UNFUSED
 # RUN: keelback compile %s --kernel doubles --emit loops --remarks --facts \
 # RUN:   '{hot = 1000, block.x = 32, block.y = 8, block.z = 1, grid.x = 32, grid.y = 128, grid.z = 1, arg0.dim0 = 1024, arg0.dim1 = 1024, arg1.dim0 = 1024, arg1.dim1 = 1024, arg2.dim0 = 1024, arg2.dim1 = 1024, apart = [0, 1, 2], capability = 89}' 2>&1 | FileCheck %s --check-prefix=OLD
 from keelback import cuda, float32, float64
@@ -49,6 +51,7 @@ def singles(a, b, out):
     out[i, j] = total
 
 
+# UNFUSED: tensor cores are not used
 # DOUBLES: tensor cores are used
 # DOUBLES: = "kern.mma"
 # DOUBLES-SAME: element = f64

@@ -57,8 +57,9 @@ fn sum_of_products(module: &Module, reduction: &Reduction) -> Option<([Value; 2]
         [a, b] if module.is(sum, &arith::ADDF) && (a == carried || b == carried) => {
             let term = if a == carried { b } else { a };
             let unwidened = module.produced_by(term, &arith::EXTF).map_or(term, |op| module.operand(op, 0));
-            // Arithmetic on 16-bit floats has no flags, so the sum's speak for it.
-            let may_contract = |op| arith::has_fast_flag(module, op, "contract");
+            // Without fastmath, only `fuse-multiply-add` decides what is fused. Arithmetic on 16-bit floats has no flags,
+            // so the sum's speak for it.
+            let may_contract = |op| ["contract", "reassoc"].iter().all(|flag| arith::has_fast_flag(module, op, flag));
             let may_fuse =
                 |&op: &Op| may_contract(sum) && (may_contract(op) || module.ty(unwidened).bits() == Some(16));
             module.first_operands(module.produced_by(unwidened, &arith::MULF).filter(may_fuse)?)
