@@ -92,14 +92,14 @@ def det(matrix):
 
 
 def inv(matrix):
-    inverse = np.eye(len(matrix), dtype=matrix.dtype)
+    """A matrix, and the factor that makes the inverse of it."""
+    found, one = np.eye(len(matrix), dtype=matrix.dtype), matrix.dtype.type(1)
     if len(matrix) == 3:
         determinant, is_accurate = expanded(matrix)
         if is_accurate:
-            scale = matrix.dtype.type(1) / determinant
             for row in range(3):
                 for column in range(3):
-                    inverse[row, column] = cofactor(matrix, column, row) * scale
-            return inverse
-    solve_in_place(matrix, inverse)
-    return inverse
+                    found[row, column] = cofactor(matrix, column, row)
+            return found, one / determinant
+    solve_in_place(matrix, found)
+    return found, one

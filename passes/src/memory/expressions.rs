@@ -1,7 +1,7 @@
 //! From the ops that are array expressions to loops.
 
 use keelback_dialects::{ArrayTy, arith, cf, kern};
-use keelback_ir::{Block, Diagnostic, Mapping, Match, Module, Op, Position, Result, Rewriter, Type, Value};
+use keelback_ir::{Block, Diagnostic, Mapping, Match, Module, Op, Position, Result, Rewriter, Traits, Type, Value};
 
 use crate::{Context, Pass};
 
@@ -25,6 +25,11 @@ impl Pass for FuseArrays {
             }
         }
         for table in tables.into_iter().rev() {
+            for dim in ir.users(ir.result(table)).filter(|&op| ir.is(op, &kern::DIM)).collect::<Vec<_>>() {
+                let axis = ir.int_attr(dim, "axis").unwrap_or(0) as usize;
+                ir.replace_op(dim, [ir.operand(table, axis)]);
+            }
+            erase_unused_views(ir, table);
             let users: Vec<Op> = ir.users(ir.result(table)).collect();
             if users.iter().all(|&op| ir.is(op, &kern::COUNT)) {
                 users.into_iter().chain([table]).for_each(|op| ir.erase(op));
@@ -32,6 +37,20 @@ impl Pass for FuseArrays {
             }
         }
         Ok(())
+    }
+}
+
+/// Such as the transpose of an expression that has been fused.
+fn erase_unused_views(ir: &mut Rewriter, op: Op) {
+    for user in ir.users(ir.result(op)).collect::<Vec<_>>() {
+        if !ir.is_erased(user) && ir.def(user).is_deterministic() && ir.results(user).len() == 1 {
+            if ir.has(user, Traits::VIEW) {
+                erase_unused_views(ir, user);
+            }
+            if ir.is_dead(user) {
+                ir.erase(user);
+            }
+        }
     }
 }
 

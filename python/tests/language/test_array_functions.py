@@ -41,7 +41,8 @@ np.arctan2(k, 2); np.where(r > 0, r, 0); np.where(v > 0, 1, -1.0); np.clip(r, -0
 np.round(m, 2); np.angle(z); z.conj(); np.isclose(v, 1.5); np.allclose(v, v + 1e-9); np.nan_to_num(g); np.sinc(v)
 np.add([1, 2], [3, 4]); t * np.float32(2); v.clip(min=0); np.clip(t, max=2); np.divmod(t, 4)[1]; np.gcd(t, 6)
 np.lcm(k, 4); np.logaddexp(v, w); np.logaddexp2(w, w[::-1]); np.heaviside(g - 2, 0.5); np.float_power(u, 2)
-np.ldexp(w, k[:3]); np.diff(t); np.diff(r > 0, axis=0)
+np.ldexp(w, k[:3]); np.diff(t); np.diff(r > 0, axis=0); (r * 2).T + k; (t + 1).T.T - k; (t * k).T.sum(); (m + v).T @ w
+(m * w).T.copy(); (t - k).shape[1]; np.linalg.inv(m).T + m
 """
 INDEXING = """
 r[k]; v[k]; r[:, k]; r[k, k]; t[1, k]; t[:, k, 1:]; t[1, :, k]; t[..., k]; r[k[:, None], k[:2]]; v[v > 0]; r[r > 0]

@@ -4,7 +4,7 @@ import os
 
 import numpy as np
 import pytest
-from keelback import cuda, errors, types
+from keelback import cuda, errors, passes, types
 from kernels import as_in_python, device, values
 from numpy.linalg import norm
 from numpy.testing import assert_allclose
@@ -67,6 +67,8 @@ def test_an_expression_is_read_as_it_was(size):
         a[4] = np.add(a[4] * 2, np.negative(a[4], a[4]))
         a[5] *= a[5, :1] + 1
         a[5].sort()
+        a[:3, :3] = (a[:3, :3] * 2).T - a[:3, :3]
+        a[3:, :3] += np.outer(a[3, :3], a[3:, 0]).T
 
 
 def test_stores_through_masks_and_indices():
@@ -255,11 +257,24 @@ def test_a_loop_that_carries_arrays_is_counted_and_holds_only_numbers():
     as_in_python(np.zeros(1), 4, rtol=1e-12)(iterate.py_func)
 
 
+def test_a_pass_can_change_an_expression_before_it_is_fused():
+    @passes.function_pass(place="after:infer-types")
+    def negate_arrays(function, rewriter, context):
+        for table in function.walk("kern.tabulate"):
+            for give in table.walk("kern.give"):
+                rewriter.set_operand(give, 0, rewriter.before(give).create("arith.negf", *give.operands))
+
+    def kernel(out, a):
+        out[:] = a * 2
+
+    assert values(kernel, np.arange(3.0), count=3, passes=[negate_arrays]) == [0, -2, -4]
+
+
 def test_fused_expressions_need_no_memory_and_remarks_name_the_rest():
     @cuda.jit("void(float64[::1], float64[:, ::1])")
     def spread(out, p):
         i = cuda.grid(1)
-        out[i] = norm(p[i] - p[0]) + (p[i] * p[i] + 1).sum() + (p[i] - 1) @ p[0]
+        out[i] = norm(p[i] - p[0]) + (p[i] * p[i] + 1).sum() + ((p - 1).T * 2).max() + (p[i] - 1) @ p[0]
         out[i] += np.median(p[i])
 
     remarks = [remark for remark in spread.remarks() if "heap" in remark]

@@ -80,7 +80,11 @@ impl Emitter<'_, '_> {
             self.require_fit(own, &shape);
         }
         let arrays: Vec<Val> = terms.iter().flat_map(Term::arrays).collect();
-        let is_tangled = |array: &Val| self.all([self.overlaps(out, array), self.not(self.is_same_view(out, array))]);
+        let reorders = terms.iter().any(Term::reorders);
+        let is_tangled = |array: &Val| match reorders {
+            true => self.overlaps(out, array),
+            false => self.all([self.overlaps(out, array), self.not(self.is_same_view(out, array))]),
+        };
         let by_way_of_memory = || {
             let inputs = terms.iter().map(|term| self.evaluate(term)).collect::<Result<Vec<_>>>()?;
             self.elementwise_from_memory(out, &inputs, compute)

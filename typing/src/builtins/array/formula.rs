@@ -18,11 +18,16 @@ const MOST_STEPS: usize = 16;
 /// By the array that each has filled.
 pub(crate) type Formulas = FxHashMap<Value, Rc<Formula>>;
 
+#[derive(Clone)]
 pub(crate) struct Formula {
     array: Val,
+    /// Whether it stands for the array's transpose.
+    is_transposed: bool,
     shape: Vec<Value>,
     /// The arrays in memory that its elements are computed from.
     sources: Vec<Val>,
+    /// Whether any step is a transpose, and so reads its sources at other indices than its own.
+    reorders: bool,
     steps: usize,
 }
 
@@ -54,6 +59,10 @@ impl Term {
             Term::Formula(formula) => formula.sources.clone(),
         }
     }
+
+    pub(super) fn reorders(&self) -> bool {
+ matches!(self, Term::Formula(formula) if formula.reorders)
+}
 
     fn steps(&self) -> usize {
         if let Term::Formula(formula) = self { formula.steps } else { 0 }
@@ -127,11 +136,14 @@ impl Emitter<'_, '_> {
             Some(axis) => self.select(self.compare("eq", own, self.i64(1)), self.i64(0), index[axis]),
             None => self.i64(0),
         };
-        let own: Vec<Value> = term.shape().iter().rev().enumerate().map(along).rev().collect();
+        let mut own: Vec<Value> = term.shape().iter().rev().enumerate().map(along).rev().collect();
         match term {
             Term::Scalar(val) => Ok(val.clone()),
             Term::Array(array, _) => self.load(array, &own),
             Term::Formula(formula) => {
+                if formula.is_transposed {
+ own.reverse();
+}
                 let (dtype, mut ir) = (&array_type(&formula.array).dtype, self.ir());
                 let element = ir.build(&kern::ELEMENT_OF).operands(formula.array.parts()).operands(own);
                 Ok(Val::new(dtype.clone(), element.results(dtype.parts()).values()))
@@ -258,11 +270,21 @@ impl Emitter<'_, '_> {
     ) -> Result<Val> {
         let (array, steps) = (self.tabulate(shape, element)?, 1 + operands.iter().map(Term::steps).sum::<usize>());
         if let Some(formulas) = self.host.borrow_mut().formulas().filter(|_| !shape.is_empty() && steps < MOST_STEPS) {
-            let sources = operands.iter().flat_map(Term::arrays).collect();
-            let formula = Formula { array: array.clone(), shape: shape.to_vec(), sources, steps };
+            let (sources, reorders) = (operands.iter().flat_map(Term::arrays).collect(), operands.iter().any(Term::reorders));
+            let formula = Formula { array: array.clone(), is_transposed: false, shape: shape.to_vec(), sources, reorders, steps };
             formulas.insert(array.value(), Rc::new(formula));
         }
         Ok(array)
+    }
+
+    /// Lets consumers compute the transpose of an array that they could compute.
+    pub(super) fn note_transpose(&self, array: &Val, transpose: &Val) {
+        if let Some(formulas) = self.host.borrow_mut().formulas()
+            && let Some(formula) = formulas.get(&array.value())
+        {
+            let (is_transposed, shape) = (!formula.is_transposed, formula.shape.iter().rev().copied().collect());
+            formulas.insert(transpose.value(), Rc::new(Formula { is_transposed, shape, reorders: true, ..(**formula).clone() }));
+        }
     }
 
     /// A new array of what `compute` makes of the operands' elements, with broadcasting. It must not read or write memory.

@@ -34,7 +34,9 @@ pub(super) fn define(builtins: &mut Builtins) {
     builtins.add_each("numpy.linalg.*(a)", "det inv", |em, call| {
         let ([matrix], ty) = operands(em, call, 2..=2, "a square matrix of numbers")?;
         let copy = square_copy(em, &matrix, inexact(ty))?;
-        em.library(&format!("linalg.{}", call.name()), [copy])
+        let result = em.library(&format!("linalg.{}", call.name()), [copy])?;
+        // As an expression, the last step can be fused with the sum that takes it.
+        if call.name() == "inv" { em.builtin("numpy.multiply", result.members()) } else { Ok(result) }
     });
     builtins.add("numpy.linalg.solve(a, b)", |em, call| {
         let ([matrix, sides], _) = operands(em, call, 1..=2, "a square matrix, and a vector or a matrix")?;

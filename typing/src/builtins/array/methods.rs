@@ -21,7 +21,7 @@ pub(in crate::builtins) fn define(builtins: &mut Builtins) {
     builtins.add("array.itemsize", |em, call| Ok(Val::i64(item_size(em, &call[0]))));
     builtins
         .add("array.nbytes", |em, call| Ok(Val::i64(em.mul(em.product(&em.shape(&call[0])), item_size(em, &call[0])))));
-    builtins.add("array.T", |em, call| transpose(em, &call[0], &[]));
+    builtins.add("array.T", |em, call| transpose(em, &call[0], &[]).inspect(|it| em.note_transpose(&call[0], it)));
     builtins.add("array.transpose(self, *axes)", |em, call| transpose(em, &call[0], &spread(&call[1])));
     builtins.add("array.reshape(self, *shape)", |em, call| reshape(em, &call[0], &spread(&call[1])));
     builtins.add("array.ravel(self)", |em, call| match array_type(&call[0]).rank {
