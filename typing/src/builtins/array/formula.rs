@@ -61,8 +61,8 @@ impl Term {
     }
 
     pub(super) fn reorders(&self) -> bool {
- matches!(self, Term::Formula(formula) if formula.reorders)
-}
+        matches!(self, Term::Formula(formula) if formula.reorders)
+    }
 
     fn steps(&self) -> usize {
         if let Term::Formula(formula) = self { formula.steps } else { 0 }
@@ -142,8 +142,8 @@ impl Emitter<'_, '_> {
             Term::Array(array, _) => self.load(array, &own),
             Term::Formula(formula) => {
                 if formula.is_transposed {
- own.reverse();
-}
+                    own.reverse();
+                }
                 let (dtype, mut ir) = (&array_type(&formula.array).dtype, self.ir());
                 let element = ir.build(&kern::ELEMENT_OF).operands(formula.array.parts()).operands(own);
                 Ok(Val::new(dtype.clone(), element.results(dtype.parts()).values()))
@@ -270,8 +270,10 @@ impl Emitter<'_, '_> {
     ) -> Result<Val> {
         let (array, steps) = (self.tabulate(shape, element)?, 1 + operands.iter().map(Term::steps).sum::<usize>());
         if let Some(formulas) = self.host.borrow_mut().formulas().filter(|_| !shape.is_empty() && steps < MOST_STEPS) {
-            let (sources, reorders) = (operands.iter().flat_map(Term::arrays).collect(), operands.iter().any(Term::reorders));
-            let formula = Formula { array: array.clone(), is_transposed: false, shape: shape.to_vec(), sources, reorders, steps };
+            let (sources, reorders) =
+                (operands.iter().flat_map(Term::arrays).collect(), operands.iter().any(Term::reorders));
+            let formula =
+                Formula { array: array.clone(), is_transposed: false, shape: shape.to_vec(), sources, reorders, steps };
             formulas.insert(array.value(), Rc::new(formula));
         }
         Ok(array)
@@ -283,7 +285,10 @@ impl Emitter<'_, '_> {
             && let Some(formula) = formulas.get(&array.value())
         {
             let (is_transposed, shape) = (!formula.is_transposed, formula.shape.iter().rev().copied().collect());
-            formulas.insert(transpose.value(), Rc::new(Formula { is_transposed, shape, reorders: true, ..(**formula).clone() }));
+            formulas.insert(
+                transpose.value(),
+                Rc::new(Formula { is_transposed, shape, reorders: true, ..(**formula).clone() }),
+            );
         }
     }
 
