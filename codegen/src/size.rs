@@ -14,8 +14,8 @@ const MOST_COMPARISONS: usize = 400;
 pub(crate) struct Size {
     pub instructions: usize,
     pub blocks: usize,
-    /// The instructions in the longest block.
-    pub longest_block: usize,
+    /// The sum of the squares of the blocks' lengths.
+    pub squared_lengths: usize,
     /// Roughly: the blocks that a later one branches to.
     pub loops: usize,
     /// The most integer comparisons of any one value.
@@ -30,7 +30,7 @@ impl Size {
             let length = block.get_instructions().count();
             size.instructions += length;
             size.blocks += 1;
-            size.longest_block = size.longest_block.max(length);
+            size.squared_lengths += length * length;
             for test in block.get_instructions().filter(|it| it.get_opcode() == InstructionOpcode::ICmp) {
                 *compared.entry(test.get_operand(0).and_then(|left| left.value())).or_insert(0) += 1;
             }

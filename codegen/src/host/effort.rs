@@ -20,12 +20,15 @@ pub(super) static SLOW_IN_BACK_END: SkippedPasses = SkippedPasses::new(&[&[
     "post-RA-sched",
 ]]);
 
+/// One block of 2,500 instructions, or six of 1,000. Registers take quadratic time to allocate within each.
+const LONG_BLOCKS: usize = 2500 * 2500;
+
 /// Whether [`FULL`] takes no more than about half a second on the shapes of `benches/scaling.py`.
 pub(super) fn suits_full_pipeline(size: Size) -> bool {
-    size.instructions <= 8000 && size.blocks <= 500 && size.loops <= 64 && size.longest_block <= 4000
+    size.instructions <= 8000 && size.blocks <= 500 && size.loops <= 64 && size.squared_lengths <= LONG_BLOCKS
 }
 
 /// Whether LLVM's usual choice of instructions and registers takes no more than about a second.
 pub(super) fn suits_full_back_end(size: Size) -> bool {
-    size.instructions <= 30_000 && size.loops <= 256 && size.longest_block <= 4000
+    size.instructions <= 30_000 && size.loops <= 256 && size.squared_lengths <= LONG_BLOCKS
 }
