@@ -39,6 +39,11 @@ pub type Dump<'a> = &'a dyn Fn(DumpStyle) -> String;
 pub trait Observer {
     /// `stage` is the form that the code is on its way to.
     fn after_step(&mut self, name: &str, stage: Stage, elapsed: Duration, dump: Dump<'_>);
+
+    /// Whether it may ask for a dump with locations.
+    fn wants_locations(&self) -> bool {
+        true
+    }
 }
 
 /// Observes nothing.

@@ -1,6 +1,6 @@
 //! What each target does from stage `typed` on.
 
-use keelback_codegen::cuda::Tuning;
+use keelback_codegen::cuda::{DebugInfo, Tuning};
 use keelback_codegen::{self as codegen, Observer};
 use keelback_dialects::Target;
 use keelback_ir::text::{PrintOptions, print};
@@ -81,8 +81,22 @@ pub(crate) const CODEGEN_STEPS: &[&str] = &[
     "libnvvm",
 ];
 
-fn export(module: &Module) -> String {
-    print(module, module.root(), PrintOptions::default().generic(true).locations(true).numbered())
+/// Hands the module to codegen as text. Locations are slow to print and parse, so where only an error would show them, they
+/// are left out until there is one.
+fn export<T>(
+    (module, options): (&Module, &Options),
+    observer: &mut dyn Observer,
+    compile: impl Fn(&str, &mut dyn Observer) -> Result<T, codegen::Error>,
+) -> Result<T, codegen::Error> {
+    let text = |locations| print(module, module.root(), PrintOptions::default().generic(true).locations(locations).numbered());
+    let has_scopes = || module.walk(module.root()).into_iter().any(|op| module.loc(op).scope().is_some());
+    let needs_locations = observer.wants_locations() || options.cuda.debug_info != DebugInfo::None || has_scopes();
+    match compile(&text(needs_locations), observer) {
+        Err(codegen::Error::Mlir { .. } | codegen::Error::Inexpressible { .. }) if !needs_locations => {
+            compile(&text(true), observer)
+        }
+        outcome => outcome,
+    }
 }
 
 fn codegen_stage(stage: Stage) -> codegen::Stage {
@@ -108,9 +122,11 @@ fn emit_cuda(module: &Module, options: &Options, stage: Stage, observer: &mut dy
     cuda.large_parameters |= crate::gpu_limits::check(module, cuda.arch)?;
     selectable::check(module, Some(cuda.arch))?;
     if stage == Stage::LtoIr {
-        return codegen::cuda::compile_to_lto_ir(&export(module), &cuda, observer).map_err(diagnose);
+        let to_lto_ir = |text: &str, observer: &mut dyn Observer| codegen::cuda::compile_to_lto_ir(text, &cuda, observer);
+        return export((module, options), observer, to_lto_ir).map_err(diagnose);
     }
-    let text = codegen::cuda::compile(&export(module), &cuda, codegen_stage(stage), observer)
+    let until = codegen_stage(stage);
+    let text = export((module, options), observer, |text, observer| codegen::cuda::compile(text, &cuda, until, observer))
         .map_err(|error| selectable::locate(module, &error.to_string()).unwrap_or_else(|| diagnose(error)))?;
     if stage == Stage::Cubin {
         codegen::cuda::assemble(&text, &cuda, false, observer).map_err(diagnose)
@@ -123,16 +139,14 @@ fn emit_cpu(module: &Module, options: &Options, stage: Stage, observer: &mut dyn
     let mut host = codegen::host::Options::default();
     (host.optimize, host.quick) = (options.optimize, options.quick);
     selectable::check(module, None)?;
-    match stage {
-        Stage::LtoIr => return Err(Diagnostic::plain("only the cuda target has the stage 'ltoir'")),
-        Stage::Object if options.quick => {
-            let text = print(module, module.root(), PrintOptions::default().generic(true).numbered());
-            codegen::host::compile(&text, &host, observer)
-        }
-        Stage::Object => codegen::host::compile(&export(module), &host, observer),
-        _ => codegen::host::compile_to_text(&export(module), &host, codegen_stage(stage), observer).map(Vec::from),
+    if stage == Stage::LtoIr {
+        return Err(Diagnostic::plain("only the cuda target has the stage 'ltoir'"));
     }
-    .map_err(diagnose)
+    let compile = |text: &str, observer: &mut dyn Observer| match stage {
+        Stage::Object => codegen::host::compile(text, &host, observer),
+        _ => codegen::host::compile_to_text(text, &host, codegen_stage(stage), observer).map(Vec::from),
+    };
+    export((module, options), observer, compile).map_err(diagnose)
 }
 
 fn emit_opencl(module: &Module, _: &Options, stage: Stage, _: &mut dyn Observer) -> Result<Vec<u8>> {

@@ -219,6 +219,10 @@ struct Bridge<'i, 'a> {
 }
 
 impl Observer for Bridge<'_, '_> {
+    fn wants_locations(&self) -> bool {
+        !self.instruments.is_empty()
+    }
+
     fn after_step(&mut self, name: &str, stage: codegen::Stage, elapsed: Duration, dump: codegen::Dump<'_>) {
         let print = |options: PrintOptions| {
             dump(DumpStyle::default().generic(options.is_generic()).locations(options.has_locations()))
