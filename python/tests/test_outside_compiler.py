@@ -195,6 +195,18 @@ def test_threads_forks_and_a_change_of_folder(use, run_python):
     run_python(source, KEELBACK_COMPILER=os.path.relpath(use("double")))
 
 
+def test_the_compiler_starts_at_import_and_ends_quietly(use, run_python, tmp_path):
+    use("double")
+    source = """
+        import os
+        from keelback import cuda
+        print(os.waitpid(-1, os.WNOHANG))
+    """
+    done = run_python(source)
+    assert (done.stdout, done.stderr) == ("(0, 0)\n", "")
+    assert run_python("from keelback import cuda", KEELBACK_COMPILER=str(tmp_path / "absent")).stderr == ""
+
+
 def test_only_the_packages_command_loads_python(use):
     done = subprocess.run([use("double"), "passes", "--load", "passes.py"], capture_output=True, text=True)
     assert done.returncode == 2 and "Python package" in done.stderr

@@ -285,6 +285,19 @@ def test_blame_names_a_loaded_pass(project, tmp_path):
     assert "change-factor" in done.stdout and "--load" in (tmp_path / "test.mlir").read_text()
 
 
+def test_reduce_keeps_what_makes_a_loaded_pass_fail(project, tmp_path):
+    (tmp_path / "helper.py").write_text(HELPER.replace("100", "1 / 0"))
+    project("compile", "program.py", "--load", "mine.py", "--mlir-pass-pipeline-crash-reproducer=r.mlir", status=1)
+    (tmp_path / "fails.sh").write_text(
+        f"'{sys.executable}' -c 'from keelback._command import main; main()' "
+        "opt --load mine.py --run-reproducer $1 2>&1 | grep -q ZeroDivisionError"
+    )
+    project("reduce", "r.mlir", "--load", "mine.py", "--test", "sh fails.sh", "-o", "small.mlir")
+    assert len((tmp_path / "small.mlir").read_text()) < len((tmp_path / "r.mlir").read_text())
+    again = project("opt", "--run-reproducer", "small.mlir", "--load", "mine.py", status=1)
+    assert "ZeroDivisionError" in again.stderr
+
+
 def test_fuzz_names_a_loaded_pass(project, tmp_path):
     (tmp_path / "wrong.py").write_text(
         """

@@ -14,6 +14,7 @@ mod writes;
 
 pub use cache::Cache;
 pub use generate::{Failure, Generated, Generator};
+pub use outside::start_outside_compiler;
 pub use settings::{Role, Settings};
 pub use typed::Typed;
 pub use variants::{Found, Lap, Variant, Variants, wait_for_hot_variants};

@@ -4,7 +4,7 @@ import importlib as _importlib
 import sys as _sys
 from typing import Any as _Any
 
-from keelback import config, errors
+from keelback import _native, config, errors
 from keelback._native import as_cuda_array, device_array, from_cuda_array_interface, from_dlpack, synchronize, to_device
 from keelback.cuda import _paths, cudadrv
 from keelback.cuda.api import (
@@ -124,6 +124,8 @@ from keelback.cuda.stubs import (
     warpsize,
 )
 from keelback.errors import CudaSupportError, KernelRuntimeError
+
+_native.start_outside_compiler()
 
 _sys.modules |= {f"{__name__}.config": config, f"{__name__}.errors": errors}
 _sys.meta_path.append(_paths.Finder())

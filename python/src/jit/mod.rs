@@ -33,9 +33,15 @@ pub(crate) fn register(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(compile_for_cuda, module)?)?;
     module.add_function(wrap_pyfunction!(cache_folder, module)?)?;
     module.add_function(wrap_pyfunction!(libdevice_names, module)?)?;
+    module.add_function(wrap_pyfunction!(start_outside_compiler, module)?)?;
     debug::register(module)?;
     module.add_function(wrap_pyfunction!(variants::wait_for_hot_variants, module)?)?;
     overloads::register(module)
+}
+
+#[pyfunction]
+fn start_outside_compiler() {
+    keelback::jit::start_outside_compiler();
 }
 
 /// The code at `stage`, the result type, and what must be linked in. With no `abi`, the function is a kernel. No device is used.

@@ -52,12 +52,21 @@ enum Ending {
     Crashed(Diagnostic),
 }
 
+fn named_path() -> Option<PathBuf> {
+    let named = std::env::var_os(VARIABLE).filter(|path| !path.is_empty());
+    named.filter(|_| keelback_runtime::switch(VARIABLE) != Some(false)).map(PathBuf::from)
+}
+
+/// Starts the compiler that `KEELBACK_COMPILER` names, if any, so that it is ready by the program's first kernel.
+pub fn start_outside_compiler() {
+    named_path().inspect(|path| Process::start_early(path));
+}
+
 impl Outside {
     pub(super) fn from_environment() -> Result<Option<Outside>> {
-        let named = std::env::var_os(VARIABLE).filter(|path| !path.is_empty());
-        let Some(path) = named.filter(|_| keelback_runtime::switch(VARIABLE) != Some(false)) else { return Ok(None) };
-        let process = Process::take(path.as_ref())?;
-        let outside = Outside { path: path.into(), identity: process.identity.clone() };
+        let Some(path) = named_path() else { return Ok(None) };
+        let process = Process::take(&path)?;
+        let outside = Outside { path, identity: process.identity.clone() };
         process.put_back();
         Ok(Some(outside))
     }

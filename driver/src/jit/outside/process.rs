@@ -27,7 +27,7 @@ pub(super) struct Process {
     pub(super) channel: Channel,
     /// Of the file as it was when the process started.
     origin: (PathBuf, Option<String>),
-    /// Tells its build from all others.
+    /// Tells its build from all others. It is empty until the greeting has been read.
     pub(super) identity: String,
     /// The process that started it. After a fork, only that one may talk to it.
     parent: u32,
@@ -37,15 +37,21 @@ impl Process {
     /// An idle one, unless the file has been rebuilt since; or else a new one.
     pub(super) fn take(path: &Path) -> Result<Process> {
         let origin = (path.to_owned(), stamp(path));
-        while let Some(mut idle) = IDLE.try_lock().ok().and_then(|mut idle| idle.pop()) {
+        let mut found = None;
+        while found.is_none() && let Some(mut idle) = IDLE.try_lock().ok().and_then(|mut idle| idle.pop()) {
             if idle.parent == std::process::id() && idle.origin == origin && matches!(idle.child.try_wait(), Ok(None)) {
-                return Ok(idle);
+                found = Some(idle);
             }
         }
-        Process::start(origin).map_err(|why| {
+        found.map_or_else(|| Process::start(origin), Ok).and_then(Process::greeted).map_err(|why| {
             Diagnostic::plain(format!("{VARIABLE} names '{}', which {why}", path.display()))
                 .with_category("CompilerError")
         })
+    }
+
+    /// Starts one without waiting for it. Whatever goes wrong is reported when it is taken.
+    pub(super) fn start_early(path: &Path) {
+        _ = Process::start((path.to_owned(), stamp(path))).map(Process::put_back);
     }
 
     pub(super) fn put_back(self) {
@@ -64,24 +70,29 @@ impl Process {
         let child =
             Command::new(&origin.0).arg("serve").env_remove("KEELBACK_PASSES").stdin(OwnedFd::from(theirs)).spawn();
         let (child, channel) = (child.map_err(unstarted)?, Channel(BufReader::new(ours)));
-        let mut process = Process { child, channel, origin, identity: String::new(), parent: std::process::id() };
+        Ok(Process { child, channel, origin, identity: String::new(), parent: std::process::id() })
+    }
 
-        let (reader, mut greeting) = (&mut process.channel.0, String::new());
+    fn greeted(mut self) -> Result<Process, String> {
+        if !self.identity.is_empty() {
+            return Ok(self);
+        }
+        let (reader, mut greeting) = (&mut self.channel.0, String::new());
         _ = reader.get_ref().set_read_timeout(Some(GREETING_TIME));
         _ = reader.take(1024).read_line(&mut greeting);
         _ = reader.get_ref().set_read_timeout(None);
         let rebuild = "build it with this version of Keelback";
         match greeting.strip_prefix(GREETING).and_then(|rest| rest.split_once(' ')) {
-            Some((VERSION, build)) => process.identity = format!("{build} {:?}", process.origin.1),
+            Some((VERSION, build)) => self.identity = format!("{build} {:?}", self.origin.1),
             Some((other, _)) => {
                 return Err(format!("is of version {other}, while this package is of {VERSION}; {rebuild}"));
             }
             None => {
-                let ending = process.ending().map(|status| format!(" ({status})")).unwrap_or_default();
+                let ending = self.ending().map(|status| format!(" ({status})")).unwrap_or_default();
                 return Err(format!("does not answer as a compiler of version {VERSION} does{ending}; {rebuild}"));
             }
         }
-        Ok(process)
+        Ok(self)
     }
 
     /// How it has ended, for one that has stopped talking.

@@ -28,13 +28,14 @@ pub(crate) fn serve(compiler: &Compiler) -> Result<()> {
         let mut socket = std::os::unix::net::UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
         socket.local_addr()?;
         let build = wire::stamp("/proc/self/exe".as_ref()).unwrap_or_default();
-        socket
-            .write_all(format!("{GREETING}{VERSION} {} {build} {pipelines:x}\n", env!("KEELBACK_BUILD")).as_bytes())?;
+        // A program that compiles nothing may have ended already, which the first read finds.
+        _ = socket.write_all(format!("{GREETING}{VERSION} {} {build} {pipelines:x}\n", env!("KEELBACK_BUILD")).as_bytes());
         Ok(Program(Arc::new(Mutex::new(Channel(BufReader::new(socket))))))
     };
     let program = connect().map_err(|_| {
         Diagnostic::plain(format!("`serve` is started by a Python program whose {} names this file", super::VARIABLE))
     })?;
+    warm_up();
     loop {
         let Ok(request) = program.channel().receive() else { return Ok(()) };
         let (header, bytes) = match program.perform(compiler, &request) {
@@ -52,6 +53,21 @@ pub(crate) fn serve(compiler: &Compiler) -> Result<()> {
         _ = io::stdout().flush();
         _ = program.channel().send(header, &bytes);
     }
+}
+
+/// Has MLIR and LLVM set themselves up while the program is still starting. None of the compiler's own passes runs.
+fn warm_up() {
+    use keelback_codegen::{Stage, cuda};
+    const KERNEL: &str = "module attributes {gpu.container_module} { gpu.module @warm {
+        func.func @up(%address: !llvm.ptr) {
+            %thread = nvvm.read.ptx.sreg.tid.x : i32
+            %square = arith.muli %thread, %thread : i32
+            llvm.store %square, %address : i32, !llvm.ptr
+            return
+        }
+    } }";
+    let compiled = cuda::compile(KERNEL, &cuda::Options::default(), Stage::Assembly, &mut ());
+    debug_assert!(compiled.is_ok(), "{compiled:?}");
 }
 
 fn not_understood() -> Diagnostic {
