@@ -88,7 +88,8 @@ fn export<T>(
     observer: &mut dyn Observer,
     compile: impl Fn(&str, &mut dyn Observer) -> Result<T, codegen::Error>,
 ) -> Result<T, codegen::Error> {
-    let text = |locations| print(module, module.root(), PrintOptions::default().generic(true).locations(locations).numbered());
+    let text =
+        |locations| print(module, module.root(), PrintOptions::default().generic(true).locations(locations).numbered());
     let has_scopes = || module.walk(module.root()).into_iter().any(|op| module.loc(op).scope().is_some());
     let needs_locations = observer.wants_locations() || options.cuda.debug_info != DebugInfo::None || has_scopes();
     match compile(&text(needs_locations), observer) {
@@ -122,12 +123,14 @@ fn emit_cuda(module: &Module, options: &Options, stage: Stage, observer: &mut dy
     cuda.large_parameters |= crate::gpu_limits::check(module, cuda.arch)?;
     selectable::check(module, Some(cuda.arch))?;
     if stage == Stage::LtoIr {
-        let to_lto_ir = |text: &str, observer: &mut dyn Observer| codegen::cuda::compile_to_lto_ir(text, &cuda, observer);
+        let to_lto_ir =
+            |text: &str, observer: &mut dyn Observer| codegen::cuda::compile_to_lto_ir(text, &cuda, observer);
         return export((module, options), observer, to_lto_ir).map_err(diagnose);
     }
     let until = codegen_stage(stage);
-    let text = export((module, options), observer, |text, observer| codegen::cuda::compile(text, &cuda, until, observer))
-        .map_err(|error| selectable::locate(module, &error.to_string()).unwrap_or_else(|| diagnose(error)))?;
+    let text =
+        export((module, options), observer, |text, observer| codegen::cuda::compile(text, &cuda, until, observer))
+            .map_err(|error| selectable::locate(module, &error.to_string()).unwrap_or_else(|| diagnose(error)))?;
     if stage == Stage::Cubin {
         codegen::cuda::assemble(&text, &cuda, false, observer).map_err(diagnose)
     } else {

@@ -38,7 +38,9 @@ impl Process {
     pub(super) fn take(path: &Path) -> Result<Process> {
         let origin = (path.to_owned(), stamp(path));
         let mut found = None;
-        while found.is_none() && let Some(mut idle) = IDLE.try_lock().ok().and_then(|mut idle| idle.pop()) {
+        while found.is_none()
+            && let Some(mut idle) = IDLE.try_lock().ok().and_then(|mut idle| idle.pop())
+        {
             if idle.parent == std::process::id() && idle.origin == origin && matches!(idle.child.try_wait(), Ok(None)) {
                 found = Some(idle);
             }

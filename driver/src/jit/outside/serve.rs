@@ -29,7 +29,8 @@ pub(crate) fn serve(compiler: &Compiler) -> Result<()> {
         socket.local_addr()?;
         let build = wire::stamp("/proc/self/exe".as_ref()).unwrap_or_default();
         // A program that compiles nothing may have ended already, which the first read finds.
-        _ = socket.write_all(format!("{GREETING}{VERSION} {} {build} {pipelines:x}\n", env!("KEELBACK_BUILD")).as_bytes());
+        _ = socket
+            .write_all(format!("{GREETING}{VERSION} {} {build} {pipelines:x}\n", env!("KEELBACK_BUILD")).as_bytes());
         Ok(Program(Arc::new(Mutex::new(Channel(BufReader::new(socket))))))
     };
     let program = connect().map_err(|_| {
