@@ -26,7 +26,7 @@ def expression(choose, depth):
             f"np.where({x} > 1, {y}, {z})",
             f"np.{choose(['abs', 'sort', 'copy', 'flip'])}({x})",
             f"{x}.{choose(['sum', 'max', 'argmin'])}(axis={choose([0, -1])}, keepdims=True)",
-            choose([f"{x}.cumsum(axis=-1)", f"{x}.clip(1, 2.5)", f"({x} + (e + e).sum())"]),
+            choose([f"{x}.cumsum(axis=-1)", f"{x}.clip(1, 2.5)", f"({x} + (e + e).mean())"]),
             choose([f"{x}[..., ::-1]", f"{x}[..., [0, -1, 0]]", f"(({x} * a) @ np.outer(a, b[0]))"]),
         ]
     )
