@@ -9,6 +9,8 @@ use crate::program::{Argument, ArrayArgument};
 
 /// An address keeps its remainder by this, and so its alignment, when its memory is copied.
 const ALIGNMENT: u64 = 256;
+/// The GPU that hot variants are examined for. It has tensor cores for every type.
+const CAPABILITY: i64 = 90;
 
 /// The shape of a launch, and its arguments as they were before it.
 #[derive(Clone, Debug, PartialEq)]
@@ -75,7 +77,9 @@ impl Launch {
             (leaf, argument) => !matches!(leaf, Leaf::Array(_)) && !matches!(argument, Argument::Array(_)),
         };
         (leaves.len() == self.arguments.len() && leaves.iter().zip(&self.arguments).all(fits)).then_some(())?;
-        crate::jit::variants::facts_of(signature, &self.config, (&self.arguments, &self.buffers), is_hot)
+        let mut facts = crate::jit::variants::facts_of(signature, &self.config, (&self.arguments, &self.buffers), is_hot)?;
+        facts.capability = is_hot.then_some(CAPABILITY);
+        Some(facts)
     }
 
     /// Copies what the [slots](crate::program) of a launch reach. `read` fills a buffer from an address on the device.

@@ -10,7 +10,7 @@ use keelback_ir::{Diagnostic, Module, Result, Rewriter};
 use keelback_passes::analysis::Facts;
 use keelback_passes::checked::InsertChecks;
 use keelback_passes::generic::Cse;
-use keelback_passes::lower::LowerCpuContext;
+use keelback_passes::lower::{LowerCpuContext, LowerMma};
 use keelback_passes::memory::NarrowAddresses;
 use keelback_passes::threads::AssumeFacts;
 use keelback_passes::{Decision, Instrument, Pipeline, Step};
@@ -258,7 +258,6 @@ impl<'a> Builder<'a> {
                 continue;
             }
             if range.start == self.lowering {
-                round_every_operation(&mut Rewriter::new(&mut partial.module));
                 match trial.twist {
                     Twist::None => {}
                     Twist::Checked | Twist::PartlyChecked | Twist::Screened => {
@@ -267,6 +266,9 @@ impl<'a> Builder<'a> {
                     Twist::Reversed => reverse_positions(&mut Rewriter::new(&mut partial.module)),
                     Twist::InStep => yield_before_stores(&mut Rewriter::new(&mut partial.module)),
                 }
+                // A product of matrices holds fused multiply-adds too.
+                partial.module = self.run_on_cpu(partial.module, Step::of::<LowerMma>())?;
+                round_every_operation(&mut Rewriter::new(&mut partial.module));
             }
             // The rows of stage `ssa` are taken from the target, for the functions that type inference comes upon.
             let target = TargetDef { rows: chosen(0..self.lowering), ..target.clone() };
@@ -296,14 +298,18 @@ impl<'a> Builder<'a> {
         Ok(Partial { next: end, ..partial })
     }
 
+    fn run_on_cpu(&self, module: Module, step: Step) -> Result<Module> {
+        let options = Options { target: self.cpu.name().to_owned(), verify_each: false, ..Options::default() };
+        let mut compilation = self.inquiry.compiler.start(module, &options)?;
+        compilation.run(&Pipeline::from_iter([step]))?;
+        Ok(compilation.into_module())
+    }
+
     fn with_checks(&self, module: Module, trial: Trial) -> Result<Module> {
         let mut checks = InsertChecks::default();
         (checks.global, checks.views) = (trial.twist != Twist::PartlyChecked, trial.optional_before == 0);
         checks.overlaps = self.overlaps;
-        let options = Options { target: self.cpu.name().to_owned(), verify_each: false, ..Options::default() };
-        let mut compilation = self.inquiry.compiler.start(module, &options)?;
-        compilation.run(&Pipeline::from_iter([Step::new(checks)]))?;
-        let mut module = compilation.into_module();
+        let mut module = self.run_on_cpu(module, Step::new(checks))?;
         if trial.twist == Twist::Screened {
             merge_raises(&mut Rewriter::new(&mut module));
         }
