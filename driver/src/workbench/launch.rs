@@ -77,7 +77,8 @@ impl Launch {
             (leaf, argument) => !matches!(leaf, Leaf::Array(_)) && !matches!(argument, Argument::Array(_)),
         };
         (leaves.len() == self.arguments.len() && leaves.iter().zip(&self.arguments).all(fits)).then_some(())?;
-        let mut facts = crate::jit::variants::facts_of(signature, &self.config, (&self.arguments, &self.buffers), is_hot)?;
+        let mut facts =
+            crate::jit::variants::facts_of(signature, &self.config, (&self.arguments, &self.buffers), is_hot)?;
         facts.capability = is_hot.then_some(CAPABILITY);
         Some(facts)
     }
