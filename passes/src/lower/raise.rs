@@ -127,12 +127,8 @@ fn site(module: &Module, op: Op, details: usize) -> Result<RaiseSite> {
 
 fn lower_report(ir: &mut Rewriter, op: Op, number: usize) {
     let (memory, details) = (ir.operand(op, 0), ir.operands(op).len() - REPORT_DETAILS);
-    let arguments = [
-        &ir.operands(op)[1..REPORT_DETAILS].to_vec(),
-        &[ir.i32(number as i64)][..],
-        &ir.operands(op)[REPORT_DETAILS..],
-    ]
-    .concat();
+    let mut arguments = ir.operands(op)[1..].to_vec();
+    arguments.insert(REPORT_DETAILS - 1, ir.i32(number as i64));
     ir.call_helper(&format!("report_for_{details}"), &arguments, &[], |ir, parameters| {
         let (done, (thread, report)) = (ir.new_block(&[]), parameters.split_at(REPORT_DETAILS - 1));
         write_record(ir, report, Some(thread), done);
