@@ -25,7 +25,7 @@ pub(crate) const ORDER: &[(&str, &str, &str)] = &[
     ("hoist-invariants", "promote-cells", "a promoted element's indices must be defined outside its loop"),
     ("promote-cells", "unroll-loops", "copies of a body would each keep their load and store"),
     ("unroll-loops", "scalarize-locals", "indices become constants"),
-    ("scalarize-locals", "tile-threads", "a loop that writes a local array is neither staged nor batched"),
+    ("scalarize-locals", "stage-rows", "a loop that writes a local array is neither staged nor batched"),
     ("unroll-loops", "merge-threads", "merged threads share the loads that unrolling shows to be equal"),
     ("promote-cells", "forward-loads", "the first load of a promoted element may follow a store to it"),
     ("report-raises", "raise-loops", "a return cannot stand inside a loop op or a branch op"),
